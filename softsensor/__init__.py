@@ -1,0 +1,1 @@
+"""Predict product quality from plant sensors, and keep learning from late lab results."""

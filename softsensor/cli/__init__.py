@@ -1,0 +1,37 @@
+"""The command line. A command's module loads when it is called, so start-up stays quick."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from softsensor.errors import SoftsensorError
+
+# Command name: the module of this package that defines it.
+COMMANDS = {
+    "convert": "convert",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return getattr(import_module(f"{__name__}.{COMMANDS[cmd_name]}"), cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (SoftsensorError, OSError) as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="softsensor")
+def main() -> None:
+    """Predict product quality from plant sensors, and keep learning from late lab results."""
