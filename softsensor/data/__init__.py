@@ -1,0 +1,29 @@
+"""Plant files to tables. Names load on first use, so `durations` imports without polars."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from softsensor.data.durations import parse_duration
+from softsensor.data.options import ReadOptions
+
+if TYPE_CHECKING:
+    from softsensor.data.history import History, parse_time, read_frames, read_history, read_labs
+    from softsensor.data.writing import write_table
+
+__all__ = [
+    "History",
+    "ReadOptions",
+    "parse_duration",
+    "parse_time",
+    "read_frames",
+    "read_history",
+    "read_labs",
+    "write_table",
+]
+_MODULES = {"write_table": "writing"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'history')}"), name)

@@ -1,0 +1,56 @@
+"""The settings that say how files are read and which part of them is used."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from softsensor.errors import ConfigError
+
+ROLES = ("time", "reported", "tag", "value", "quality", "id", "revision")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Each field is the command-line option of the same name; docs/files.md explains them."""
+
+    timezone: str | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    period: float | None = None
+    tags: Sequence[str] = ()
+    exclude_tags: Sequence[str] = ()
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    keep_times: Sequence[tuple[float, float]] = ()
+    exclude_times: Sequence[tuple[float, float]] = ()
+    decimal: Literal[".", ","] | None = None
+    sheet: str | None = None
+    sentinels: Sequence[float] = ()
+    columns: Mapping[str, str] = field(default_factory=dict)
+    lab_columns: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        try:
+            ZoneInfo(self.timezone or "UTC")
+        except (KeyError, ValueError, OSError):
+            raise ConfigError(
+                f"--timezone {self.timezone!r} is not a known zone; "
+                "give a name such as UTC, Europe/Berlin or America/Chicago"
+            ) from None
+        if self.period is not None and not 0 < self.period < math.inf:
+            raise ConfigError("--period must be longer than zero, such as 1m")
+        for role in {*self.columns, *self.lab_columns} - set(ROLES):
+            raise ConfigError(f"{role!r} is not a column's role; use one of {', '.join(ROLES)}")
+
+    def tag_for(self, name: str) -> str | None:
+        """The tag that a name in a file or a live frame stands for, or None if it is left out."""
+        tag = self.aliases.get(name, name)
+        chosen = not self.tags or any(matches(p, name) or matches(p, tag) for p in self.tags)
+        excluded = any(matches(p, name) or matches(p, tag) for p in self.exclude_tags)
+        return tag if chosen and not excluded else None
+
+
+def matches(pattern: str, name: str) -> bool:
+    """Only * and ? are wild, because brackets are common in tags: "Flow [t/h]"."""
+    return fnmatchcase(name, pattern.replace("[", "[[]"))

@@ -1,0 +1,58 @@
+"""Clean CSV files, written whole or not at all."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+import polars as pl
+
+from softsensor.errors import DataError
+
+# A spreadsheet runs a cell that starts like this. An apostrophe in front keeps it text; text that
+# already has apostrophes there gets one more, so that the reader can always take one off.
+FORMULA = r"'*[=+\-@\t\r]"
+
+
+def write_table(path: Path | str, times: np.ndarray, columns: Mapping[str, np.ndarray]) -> None:
+    """Write `time`, then the columns. NaN is written as an empty cell."""
+    if "time" in columns:
+        raise DataError("a column is named 'time', as the times are; rename it with --alias")
+    _write(Path(path), {"time": _iso(times), **columns})
+
+
+def _iso(times: np.ndarray) -> pl.Series:
+    microseconds = pl.Series(np.round(np.asarray(times, dtype=float) * 1e6), nan_to_null=True)
+    return microseconds.cast(pl.Int64).cast(pl.Datetime("us")).dt.strftime("%FT%T%.fZ")
+
+
+def _cells(column: np.ndarray | pl.Series) -> pl.Series:
+    if isinstance(column, np.ndarray) and column.dtype == object:
+        column = pl.Series(column.tolist())
+    cells = pl.Series(column, nan_to_null=True)
+    if cells.dtype != pl.String:
+        return cells
+    return cells.str.replace(f"^({FORMULA})", "'$1").replace("", None)
+
+
+def _write(path: Path, columns: Mapping[str, np.ndarray | pl.Series]) -> None:
+    table = pl.DataFrame(
+        {
+            f"'{name}" if re.match(FORMULA, name) else name: _cells(column)
+            for name, column in columns.items()
+        }
+    )
+    if path.exists() and not path.is_file() and not path.is_dir():
+        with path.open("wb") as device:  # /dev/stdout or a pipe: there is nothing to replace
+            table.write_csv(device)
+        return
+    draft = path.resolve().with_name(f".{uuid4().hex}.part")
+    try:
+        with draft.open("wb") as file:
+            table.write_csv(file)
+        draft.replace(path.resolve())
+    except OSError as error:
+        raise DataError(f"cannot write {path}: {error.strerror or error}") from None
+    finally:
+        draft.unlink(missing_ok=True)
