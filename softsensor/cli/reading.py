@@ -61,6 +61,16 @@ _OPTIONS = (
         "--decimal", type=click.Choice([".", ","]), help="How to read a number such as 1,234."
     ),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook to read, or a glob."),
+    click.option("--lab-sheet", metavar="NAME", help="The same for lab files."),
+    click.option("--encoding", metavar="NAME", help="For text not in UTF-8, UTF-16 or cp1252."),
+    click.option(
+        "--clock-change",
+        type=click.Choice(["first", "second", "drop"]),
+        help="What to do with an unclear time in the hour that clocks repeat.",
+    ),
+    click.option("--keep-first", is_flag=True, help="Accept many values for one tag and time."),
+    click.option("--resample", type=DURATION, help="Make frames this far apart, holding values."),
+    _repeatable("--good-quality", metavar="A,B", callback=_names, help="Qualities that mean good."),
     _repeatable("--tags", metavar="A,B*", callback=_names, help="Use only these tags."),
     _repeatable("--exclude-tags", metavar="A,B*", callback=_names, help="Leave these tags out."),
     _repeatable(
@@ -103,7 +113,7 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
         return command(*args, reading=replace(reading, **ranges), **given)
 
     for option in reversed(_OPTIONS):
-        gather = option(gather)  # type: ignore[assignment]
+        gather = option(gather)
     return gather
 
 

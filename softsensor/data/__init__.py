@@ -7,20 +7,23 @@ from softsensor.data.durations import parse_duration
 from softsensor.data.options import ReadOptions
 
 if TYPE_CHECKING:
-    from softsensor.data.history import History, parse_time, read_frames, read_history, read_labs
-    from softsensor.data.writing import write_table
+    from softsensor.data.history import History, is_lab_file, read_frames, read_history, read_labs
+    from softsensor.data.times import parse_time
+    from softsensor.data.writing import write_labs, write_table
 
 __all__ = [
     "History",
     "ReadOptions",
+    "is_lab_file",
     "parse_duration",
     "parse_time",
     "read_frames",
     "read_history",
     "read_labs",
+    "write_labs",
     "write_table",
 ]
-_MODULES = {"write_table": "writing"}
+_MODULES = {"parse_time": "times", "write_labs": "writing", "write_table": "writing"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,5 @@
 """The settings that say how files are read and which part of them is used."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -9,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from softsensor.errors import ConfigError
 
-ROLES = ("time", "reported", "tag", "value", "quality", "id", "revision")
+ROLES = ("time", "reported", "tag", "value", "quality", "id", "revision", "point")
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,13 @@ class ReadOptions:
     keep_times: Sequence[tuple[float, float]] = ()
     exclude_times: Sequence[tuple[float, float]] = ()
     decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
     sheet: str | None = None
+    lab_sheet: str | None = None
+    clock_change: Literal["first", "second", "drop"] | None = None
+    keep_first: bool = False
+    resample: float | None = None
+    good_quality: Sequence[str] = ()
     sentinels: Sequence[float] = ()
     columns: Mapping[str, str] = field(default_factory=dict)
     lab_columns: Mapping[str, str] = field(default_factory=dict)
@@ -38,8 +43,13 @@ class ReadOptions:
                 f"--timezone {self.timezone!r} is not a known zone; "
                 "give a name such as UTC, Europe/Berlin or America/Chicago"
             ) from None
-        if self.period is not None and not 0 < self.period < math.inf:
-            raise ConfigError("--period must be longer than zero, such as 1m")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise ConfigError(f"--encoding {self.encoding!r} is unknown; try cp1251") from None
+        for option, seconds in (("--period", self.period), ("--resample", self.resample)):
+            if seconds is not None and not 0.001 <= seconds <= 366 * 86400:
+                raise ConfigError(f"{option} must be from 1ms to a year, such as 1m")
         for role in {*self.columns, *self.lab_columns} - set(ROLES):
             raise ConfigError(f"{role!r} is not a column's role; use one of {', '.join(ROLES)}")
 

@@ -1,7 +1,7 @@
 """Clean CSV files, written whole or not at all."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from uuid import uuid4
 
@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from softsensor.errors import DataError
+from softsensor.tables import Lab
 
 # A spreadsheet runs a cell that starts like this. An apostrophe in front keeps it text; text that
 # already has apostrophes there gets one more, so that the reader can always take one off.
@@ -20,6 +21,24 @@ def write_table(path: Path | str, times: np.ndarray, columns: Mapping[str, np.nd
     if "time" in columns:
         raise DataError("a column is named 'time', as the times are; rename it with --alias")
     _write(Path(path), {"time": _iso(times), **columns})
+
+
+def write_labs(path: Path | str, labs: Sequence[Lab]) -> None:
+    """Write the clean labs file. A column that would say nothing is left out."""
+    signs = {"below": "<", "above": ">", None: ""}
+    columns = {
+        "sampled_at": _iso(np.array([lab.sampled_at for lab in labs])),
+        "reported_at": _iso(np.array([lab.reported_at for lab in labs], dtype=float)),
+        "output": pl.Series([lab.output for lab in labs], dtype=pl.String),
+        "value": pl.Series([lab.value for lab in labs], dtype=pl.Float64),
+        "id": pl.Series([lab.id for lab in labs], dtype=pl.String),
+        "revision": pl.Series([lab.revision or None for lab in labs]),
+        "qualifier": pl.Series([signs[lab.censored] or None for lab in labs]),
+        "withdrawn": pl.Series([lab.withdrawn or None for lab in labs]),
+    }
+    if columns["revision"].count():
+        columns["revision"] = columns["revision"].fill_null(0)
+    _write(Path(path), {name: column for name, column in columns.items() if column.count()})
 
 
 def _iso(times: np.ndarray) -> pl.Series:

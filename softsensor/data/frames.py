@@ -1,0 +1,150 @@
+"""Historian tables, wide or long, as pieces of history."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+
+import numpy as np
+import polars as pl
+
+from softsensor.data.layout import Group
+from softsensor.data.merging import Piece
+from softsensor.data.notes import listed, quoted
+from softsensor.data.numbers import split_limits
+from softsensor.data.options import matches
+from softsensor.data.quality import Quality
+from softsensor.data.table import Table, text_of
+from softsensor.data.words import clean_name
+from softsensor.data.zones import refuse_repeated_hour, to_utc
+from softsensor.errors import DataError
+from softsensor.tables import Array
+
+LIMIT = "\0limit"  # after an output's name: its column of -1 for "<0.1", 1 for ">50", else 0
+
+
+class Collector:
+    """Gathers the pieces of many tables. `outputs` are kept apart, and `answers` left out."""
+
+    def __init__(self, outputs: Collection[str] = (), answers: Collection[str] = ()) -> None:
+        self.outputs, self.answers = outputs, {name.casefold() for name in answers}
+        self.inputs: list[Piece] = []
+        self.results: list[Piece] = []
+        self.tags: dict[str, str | None] = {}  # every name met, and the tag it became
+        self._ends: dict[tuple[str, ...], float] = {}
+
+    def add(self, table: Table) -> None:
+        for piece in self._long(table) if "tag" in table.layout.roles else self._wide(table):
+            (self.results if piece.tags[0] in self.outputs else self.inputs).append(piece)
+
+    def _tag(self, table: Table, name: str) -> str | None:
+        if name not in self.tags:
+            alias = table.options.aliases.get(name, name)
+            tag = alias if alias in self.outputs else table.options.tag_for(name)
+            if tag is None:
+                table.count(1, "tag", "left out by --tags or --exclude-tags", quoted(name))
+            elif tag.casefold() in self.answers:
+                fate = "left out for having a lab output's name, which would give the answer away"
+                table.count(1, "tag", fate, quoted(tag))
+                tag = None
+            self.tags[name] = tag
+        return self.tags[name]
+
+    def _wide(self, table: Table) -> Iterator[Piece]:
+        groups, quality = table.layout.groups, Quality(table)
+        tags = {i: t for g in groups for i in g.columns if (t := self._tag(table, table.names[i]))}
+        for tag, count in Counter(tags.values()).most_common(1):
+            if count > 1:
+                raise DataError(
+                    f"{table.source}: {count} columns are named {quoted(tag)}; "
+                    "rename all but one, or leave them out with --exclude-tags"
+                )
+        stamps: list[list[pl.DataFrame]] = [[] for _ in groups]
+        parts: list[list[tuple[int, tuple[str, ...], Array]]] = [[] for _ in groups]
+        filled: set[int] = set()
+        numeric: set[int] = set()
+        for block in table.blocks():
+            for group, times, read in zip(groups, stamps, parts, strict=True):
+                rows = table.timed(block, group)
+                times.append(rows.select("time", "zoned"))
+                chosen = [i for i in group.columns if i in tags]
+                inputs = [i for i in chosen if tags[i] not in self.outputs]
+                values = table.numbers(rows, inputs)
+                for i, numbers in zip(inputs, values, strict=True):
+                    if i not in numeric:
+                        filled |= {i} if rows[str(i)].count() else set()
+                        numeric |= set() if np.isnan(numbers).all() else {i}
+                    quality.blank_bad(rows, i, numbers)
+                read.append((len(times) - 1, tuple(tags[i] for i in inputs), values.T))
+                for i in (i for i in chosen if tags[i] in self.outputs):
+                    cells, limits = split_limits(rows[str(i)])
+                    numbers = table.numbers(rows.with_columns(cells), [i])[0]
+                    quality.blank_bad(rows, i, numbers)
+                    both = np.column_stack([numbers, limits + 0 * numbers])
+                    read.append((len(times) - 1, (tags[i], tags[i] + LIMIT), both))
+        wordy = {tags[i] for i in filled - numeric}
+        table.count(
+            len(wordy), "column", "left out for holding no number", *map(quoted, sorted(wordy))
+        )
+        for group, times, read in zip(groups, stamps, parts, strict=True):
+            if not times:
+                continue
+            utc = self._utc(table, group, pl.concat(times))
+            split = np.split(utc, np.cumsum([len(part) for part in times])[:-1])
+            while read:
+                number, names, values = read.pop(0)
+                if kept := [n for n, name in enumerate(names) if name not in wordy]:
+                    values = values[:, kept] if wordy else values
+                    yield Piece(table.source, split[number], tuple(names[n] for n in kept), values)
+
+    def _long(self, table: Table) -> Iterator[Piece]:
+        roles, (group,), quality = table.layout.roles, table.layout.groups, Quality(table)
+        if not group.when:
+            raise DataError(f"{table.source} has a row for each tag, so it needs a time column")
+        series: dict[str, list[pl.DataFrame]] = defaultdict(list)
+        for block in table.blocks():
+            rows = table.timed(block, group)
+            names = text_of(rows, roles["tag"])
+            table.count(names.null_count(), "row", "left out for naming no tag")
+            found = names.drop_nulls().unique(maintain_order=True)
+            tags = pl.Series([self._tag(table, clean_name(n)) for n in found], dtype=pl.String)
+            rows = rows.with_columns(tag=names.replace_strict(found, tags, default=None))
+            rows = rows.drop_nulls("tag")
+            cells, limits = rows[str(roles["value"])], pl.lit(0, pl.Int8)
+            if self.outputs:
+                bare, signs = split_limits(cells)
+                cells = bare.zip_with(rows["tag"].is_in(list(self.outputs)), cells)
+                limits = pl.lit(pl.Series(signs, dtype=pl.Int8))
+            values = table.numbers(rows.with_columns(cells), group.columns)[0]
+            quality.blank_bad(rows, roles["value"], values)
+            rows = rows.select("tag", "time", "zoned", value=values, limit=limits)
+            for (tag,), part in rows.partition_by("tag", as_dict=True, include_key=False).items():
+                series[str(tag)].append(part)
+        last = np.empty(0)
+        for tag in list(series):
+            rows = pl.concat(series.pop(tag))
+            values = rows["value"].to_numpy(writable=True)
+            if np.isnan(values).all():
+                table.count(1, "tag", "left out for having no good value", quoted(tag))
+                continue
+            times = self._utc(table, group, rows)
+            last = last if np.array_equal(times, last) else times.copy()  # share equal times
+            if tag in self.outputs:
+                both = np.column_stack([values, rows["limit"].to_numpy() + 0 * values])
+                yield Piece(table.source, last, (tag, tag + LIMIT), both)
+            else:
+                yield Piece(table.source, last, (tag,), values[:, None])
+
+    def _utc(self, table: Table, group: Group, stamps: pl.DataFrame) -> Array:
+        options = table.options
+        if group.when:
+            if options.timezone is None:
+                refuse_repeated_hour(stamps, table.source)
+            return to_utc(stamps, table.source, options, table.notes)
+        table.notes.say(table.source, "rows are timed by --period, from 1970-01-01T00:00:00Z")
+        start = self._ends.get(tuple(table.names), 0.0)  # a file with the same columns follows on
+        self._ends[tuple(table.names)] = start + len(stamps) * (options.period or 0)
+        return stamps["time"].to_numpy() + start
+
+    def unmatched(self, patterns: Collection[str], aliases: Collection[str] = ()) -> str:
+        """Those of the patterns that match no name that was met, as a list in words."""
+        names = [*self.tags, *aliases]
+        return listed([p for p in patterns if not any(matches(p, name) for name in names)])

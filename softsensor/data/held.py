@@ -1,0 +1,94 @@
+"""Finds the real results in a column that a historian held or interpolated between them.
+
+A row is judged by the rows up to the next result, and by the first `_WARM_UP` rows, so that what
+comes later in a file does not change it.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softsensor.tables import Array
+
+Mask = NDArray[np.bool_]
+
+_WINDOW, _WARM_UP = 200, 40  # rows over which a habit of filling shows
+_HABIT = 0.45  # holding each result for two rows repeats half of them; chance repeats are fewer
+_LONG_RUN = 10  # this many filled rows on end are no chance, whatever the habit
+_FEWEST_STEPS = 6  # a rounded line has to move this often to be told from held results
+
+
+def real_results(times: Array, values: Array, spacing: float) -> Mask:
+    """Which rows are results. Rows more than `spacing` seconds apart were not filled in."""
+    real = np.ones(len(values), bool)
+    if len(values) < 3:
+        return real
+    close = np.r_[False, np.diff(times) <= spacing]
+    same = np.r_[False, np.diff(values) == 0]
+    held = (same & _habit(same & close)) | _long_runs(same & close)
+    inside = _inside_rounded_lines(times, values, close)
+    between = np.r_[False, _on_line(times, values), False] & close & np.roll(close, -1) & ~same
+    exact = between & (_habit(between) | _long_runs(between))
+    rounded = inside & _habit(inside)
+    # The ends of a rounded line are results, even where rounding hides the corner.
+    corners = ~rounded & (np.roll(rounded, 1) | np.roll(rounded, -1))
+    return ~(held | exact | rounded) | corners
+
+
+def _habit(filled: Mask) -> Mask:
+    """Whether, by each row, filling has been common of late."""
+    total = np.r_[0, np.cumsum(filled)]
+    end = np.clip(np.arange(1, len(total)), min(_WARM_UP, len(filled)), None)
+    start = np.maximum(end - _WINDOW, 0)
+    return total[end] - total[start] >= _HABIT * (end - start)
+
+
+def _long_runs(filled: Mask) -> Mask:
+    rows = np.arange(len(filled))
+    return rows - np.maximum.accumulate(np.where(filled, 0, rows)) >= _LONG_RUN
+
+
+def _on_line(times: Array, values: Array) -> Mask:
+    """Whether each inner row lies between its neighbours, to single precision."""
+    share = (times[1:-1] - times[:-2]) / (times[2:] - times[:-2])
+    rise = values[2:] - values[:-2]
+    miss = np.abs(values[:-2] + share * rise - values[1:-1])
+    return miss <= np.minimum(2e-7 * np.abs(values[1:-1]) + 1e-12, 0.01 * np.abs(rise))
+
+
+def _resolution(values: Array) -> Array:
+    """The last decimal place that each value and the few before it were written to."""
+    place = np.zeros(len(values))
+    for decimals in range(9, -1, -1):
+        place[np.round(values, decimals) == values] = 10.0**-decimals
+    padded = np.r_[np.full(7, place[:8].min()), place]
+    finest = np.lib.stride_tricks.sliding_window_view(padded, 8).min(axis=1)
+    return finest + 2e-7 * np.abs(values)
+
+
+def _inside_rounded_lines(times: Array, values: Array, close: Mask) -> Mask:
+    """The inner rows of long stretches that are straight but for rounding."""
+    inside = np.zeros(len(values), bool)
+    t, y, slack, near = (a.tolist() for a in (times, values, _resolution(values), close))
+    start = 0
+    while start < len(y) - 1:
+        # Narrow the slopes that pass by every row from the start, until none is left.
+        low, high, end = -np.inf, np.inf, start + 1
+        while end < len(y) and near[end]:
+            rise, run = y[end] - y[start], t[end] - t[start]
+            low, high = max(low, (rise - slack[end]) / run), min(high, (rise + slack[end]) / run)
+            if low > high:
+                break
+            end += 1
+        if end - start <= _FEWEST_STEPS:
+            start += 1
+            continue
+        corner = end - 1
+        if end < len(y) and near[end]:  # the corner is the row farthest from the chord
+            rows = slice(start, end + 1)
+            chord = np.interp(times[rows], (t[start], t[end]), (y[start], y[end]))
+            corner = start + max(int(np.abs(values[rows] - chord).argmax()), (end - start) // 2)
+        steps = np.diff(values[start : corner + 1])
+        rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
+        inside[start + 1 : corner] = min(rises, falls) == 0 and rises + falls >= _FEWEST_STEPS
+        start = corner
+    return inside

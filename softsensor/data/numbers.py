@@ -1,0 +1,145 @@
+"""Cells to numbers: decimal commas, thousands marks, historian words and sentinels."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import polars as pl
+
+from softsensor.data.notes import Notes, quoted
+from softsensor.data.options import ReadOptions
+from softsensor.errors import DataError
+from softsensor.tables import Array
+
+SENTINELS = (
+    -999,
+    -999.25,
+    -999.9,
+    -999.99,
+    -9999,
+    -9999.9,
+    -9999.99,
+    -99999,
+    -999999,
+    99999,
+    999999,
+)
+HUGE = 1e30  # historians write the largest float, 3.4e38, for "no value"
+EITHER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 is a little over one, or over a thousand
+_SPELLINGS = {
+    mark: rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other} '\u2019]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+    r"(?:[eE][-+]?\d+)?"
+    for mark, other in (".,", ",.")
+}
+_PATTERNS = {mark: re.compile(pattern) for mark, pattern in _SPELLINGS.items()}
+_LIMIT = r"^\s*(?:<=?|>=?|≤|≥)"
+
+
+def meanings(cell: str) -> dict[str, float]:
+    """The cell's value under each decimal mark that can read it."""
+    text = unicodedata.normalize("NFKC", cell[:100]).strip(" \t\0").removesuffix("%").strip()
+    text = text.replace("−", "-").replace("–", "-").removeprefix("'")
+    if text.lower() in ("true", "false"):
+        return dict.fromkeys(".,", float(text.lower() == "true"))
+    if text.endswith((")", "-")):
+        text = re.sub(r"^\((.+)\)$|^(.+)-$", r"-\1\2", text)
+    return {
+        mark: float(re.sub(rf"[^\deE+{mark}-]", "", text).replace(",", "."))
+        for mark, pattern in _PATTERNS.items()
+        if pattern.fullmatch(text)
+    }
+
+
+def is_number(cell: str) -> bool:
+    return bool(_PATTERNS["."].fullmatch(cell) or meanings(re.sub(_LIMIT, "", cell)))
+
+
+def split_limits(cells: pl.Series) -> tuple[pl.Series, Array]:
+    """ "<0.1" as "0.1" and -1, ">50" as "50" and 1; other cells as they are, and 0."""
+    if cells.dtype != pl.String:
+        return cells, np.zeros(len(cells))
+    above, below = (cells.str.contains(rf"^\s*[{s}]").fill_null(False) for s in (">≥", "<≤"))
+    return cells.str.replace(_LIMIT, ""), above.to_numpy() * 1.0 - below.to_numpy()
+
+
+class Numbers:
+    """Reads one file's numbers. `scan` gives its values, and is read until they show the mark."""
+
+    def __init__(
+        self,
+        source: str,
+        scan: Iterable[pl.DataFrame],
+        semicolons: bool,
+        options: ReadOptions,
+        notes: Notes,
+    ) -> None:
+        self.source, self.notes = source, notes
+        self.sentinels = (*SENTINELS, *options.sentinels)
+        shown = {options.decimal} if options.decimal else _marks_shown(scan)
+        self.mark = next(iter(shown)) if len(shown) == 1 else None
+        # With nothing to go by, 1.234 is a decimal, except where semicolons hint at Europe.
+        self.points = self.mark == "." or not (shown or semicolons)
+        if self.mark == ",":
+            notes.say(source, "numbers are read with a decimal comma")
+
+    def read(self, cells: pl.Series, place: Callable[[int], str]) -> Array:
+        """NaN for a cell that holds no usable number. `place` says where a cell is."""
+        values = self._parse(cells, place) if cells.dtype == pl.String else cells
+        numbers = values.to_numpy(writable=True)
+        marks = np.flatnonzero(np.isin(numbers, self.sentinels) | (np.abs(numbers) >= HUGE))
+        examples = (f"{numbers[cell]:g} at {place(cell)}" for cell in marks[:3].tolist())
+        fate = "read as missing for holding a number that means 'no value'"
+        self.notes.count(self.source, len(marks), "cell", fate, *examples)
+        numbers[marks] = np.nan
+        return numbers
+
+    def _parse(self, cells: pl.Series, place: Callable[[int], str]) -> pl.Series:
+        quick = cells
+        if not self.points:
+            quick = cells.str.replace(".", "?", literal=True)
+            quick = quick.str.replace(",", ".", literal=True) if self.mark else quick
+        values = quick.cast(pl.Float64, strict=False)
+        if values.null_count() > cells.null_count():
+            values = values.fill_null(quick.str.strip_chars().cast(pl.Float64, strict=False))
+        odd = (values.is_null() & cells.is_not_null()).arg_true()
+        if odd.is_empty():
+            return values
+        texts = cells.gather(odd)
+        firsts = texts.arg_unique()
+        distinct = texts.gather(firsts)
+        found = list(zip(distinct, odd.gather(firsts), strict=True))
+        read = [self._number(text, cell, place) for text, cell in found]
+        words = [pair for pair, value in zip(found, read, strict=True) if value is None]
+        slow = texts.replace_strict(distinct, pl.Series(read, dtype=pl.Float64))
+        examples = (f"{quoted(text)} at {place(cell)}" for text, cell in words[:3])
+        fate = "read as missing for holding text"
+        self.notes.count(self.source, slow.null_count(), "cell", fate, *examples)
+        return values.scatter(odd, slow)
+
+    def _number(self, text: str, cell: int, place: Callable[[int], str]) -> float | None:
+        values = meanings(text)
+        if len(set(values.values())) < 2:
+            return next(iter(values.values()), None if text.strip() else math.nan)
+        if mark := self.mark or ("." if self.points and "." in text else None):
+            return values[mark]
+        raise DataError(
+            f"{self.source}, {place(cell)}: {quoted(text)} can mean {values['.']:g} or "
+            f"{values[',']:g}; give --decimal . for the first or --decimal , for the second"
+        )
+
+
+def _marks_shown(scan: Iterable[pl.DataFrame]) -> set[str]:
+    """The decimal marks of the first cells that only one mark can read, leaving out rare slips."""
+    for block in scan:
+        columns = [column for column in block if column.dtype == pl.String]
+        rows = 1 + 2000 // max(len(columns), 1)
+        for start, length in ((0, rows), (rows, None)) if columns else ():
+            cells = pl.concat([column.slice(start, length) for column in columns])
+            cells = cells.str.strip_chars(" <>=%").str.replace_all(r"\s", " ")
+            point, comma = (cells.str.contains(f"^(?:{_SPELLINGS[mark]})$") for mark in ".,")
+            votes = {".": (point & ~comma).sum(), ",": (comma & ~point).sum()}
+            if total := sum(map(int, votes.values())):
+                return {mark for mark, count in votes.items() if 10 * int(count) > total}
+    return set()

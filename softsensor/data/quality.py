@@ -1,0 +1,53 @@
+"""A historian's quality column: words, OPC codes, or codes that only the user can explain."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from softsensor.data.notes import listed, quoted
+from softsensor.data.table import Table, text_of
+from softsensor.data.words import GOOD, plain
+from softsensor.errors import DataError
+from softsensor.tables import Array
+
+_OPC_GOOD = {str(code) for code in range(192, 220)}
+
+
+class Quality:
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.codes: set[str] = set()
+        self.opc: bool | None = None  # decided by the first codes met
+
+    def blank_bad(self, rows: pl.DataFrame, column: int, values: Array) -> None:
+        """Make missing each value of this column whose quality is not good."""
+        if (flag := self.table.layout.flags.get(column)) is None:
+            return
+        states = text_of(rows, flag).str.to_lowercase().str.strip_suffix(".0")
+        found = set(states.drop_nulls().unique())
+        bad = sorted(found - self._good(found, self.table.names[flag]))
+        flagged = states.is_in(bad).fill_null(False).to_numpy() & ~np.isnan(values)
+        fate = "read as missing for a quality that is not good; --good-quality changes that"
+        self.table.count(int(flagged.sum()), "value", fate, *map(quoted, bad))
+        values[flagged] = np.nan
+
+    def _good(self, found: set[str], title: str) -> set[str]:
+        if told := self.table.options.good_quality:
+            return {state.lower() for state in told}
+        words = set(filter(GOOD.fullmatch, found))
+        codes = {state for state in found if re.fullmatch(r"-?\d+|0x\w+", state)}
+        if not codes or plain(title).startswith("valid"):
+            return words | {"1"}
+        self.opc = bool(codes & _OPC_GOOD) if self.opc is None else self.opc
+        self.codes |= codes
+        if self.opc:
+            return words | _OPC_GOOD
+        if len(self.codes) > 1:
+            raise DataError(
+                f"{self.table.source}: column {quoted(title)} holds the quality codes "
+                f"{listed(sorted(self.codes))}, whose meaning differs between historians; "
+                "name the good ones with --good-quality"
+            )
+        self.table.notes.say(self.table.source, f"the only quality code, {min(codes)}, means good")
+        return words | codes

@@ -1,0 +1,104 @@
+"""Results as labs: each sample gets its id, and each retest a higher revision."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import compress
+from typing import Literal
+
+import numpy as np
+
+from softsensor.data.held import real_results
+from softsensor.data.labs import Result
+from softsensor.data.notes import Notes, quoted
+from softsensor.tables import Lab, iso
+
+_CENSORED: dict[float, Literal["below", "above"]] = {-1: "below", 1: "above"}
+
+
+def without_filling(results: list[Result], spacing: float, notes: Notes) -> list[Result]:
+    """Leave out what a historian filled in. A result with an id or a report time is real."""
+    series: dict[str, list[Result]] = defaultdict(list)
+    kept: list[Result] = []
+    for result in results:
+        real = result.id or result.reported_at is not None or result.withdrawn
+        (kept if real else series[result.output]).append(result)
+    for output, rows in series.items():
+        times = np.array([row.sampled_at for row in rows])
+        times, first, place = np.unique(times, return_index=True, return_inverse=True)
+        values = np.array([row.value for row in rows])
+        # A second, different value for a time is a retest.
+        keep = real_results(times, values[first], spacing)[place] | (values != values[first][place])
+        kept += compress(rows, keep)
+        note_filling(rows[0].source, output, len(rows), int(keep.sum()), notes)
+    return kept
+
+
+def note_filling(source: str, output: str, rows: int, results: int, notes: Notes) -> None:
+    fate = (
+        f"of {quoted(output)} left out as held or interpolated between its {results:,} results, "
+        "which are taken as sampled when they first appear"
+    )
+    notes.count(source, rows - results, "value", fate)
+
+
+def identify(results: Iterable[Result], notes: Notes) -> list[Lab]:
+    """Labs in order of sample time. Reading the same results again gives the same labs."""
+    samples: dict[tuple[str, str], list[Result]] = defaultdict(list)
+    spellings: dict[str, str] = {}
+    for result in sorted(results, key=lambda result: result.sampled_at):
+        output = spellings.setdefault(result.output.lower(), result.output)
+        # Typed names vary in case, but Co and CO are different things.
+        if output != result.output and len(output) > 3:
+            notes.say(result.source, f"{quoted(result.output)} is taken as {quoted(output)}")
+            result = result._replace(output=output)
+        if result.reported_at is not None and result.reported_at < result.sampled_at:
+            fate = "left out for coming before the sample was taken"
+            notes.count(result.source, 1, "report time", fate, _place(result))
+            result = result._replace(reported_at=None)
+        name = result.id or iso(result.sampled_at)
+        earlier = samples.get((name, result.output), [])
+        moved = earlier and earlier[0].sampled_at != result.sampled_at
+        if moved and result.revision in (None, earlier[0].revision):
+            fate = "taken as a new sample, having a used id but another sample time"
+            notes.count(result.source, 1, "result", fate, quoted(name))
+            name = f"{name}@{iso(result.sampled_at)}"
+        samples[name, result.output].append(result)
+    labs = [lab for (name, _), rows in samples.items() for lab in _revisions(name, rows, notes)]
+    return sorted(labs, key=lambda lab: (lab.sampled_at, lab.output, lab.id, lab.revision))
+
+
+def _revisions(name: str, rows: list[Result], notes: Notes) -> Iterator[Lab]:
+    if len(rows) > 1:
+        standing = {row.value for row in rows if not row.withdrawn}
+
+        def order(row: Result) -> tuple[int, float, int]:
+            # At equal times, a withdrawal follows the value it repeats and precedes a retest.
+            cancels = row.value in standing or math.isnan(row.value)
+            turn = (1 if cancels else -1) if row.withdrawn else 0
+            return row.revision or 0, row.reported_at or row.sampled_at, turn
+
+        rows = sorted(rows, key=order)
+    revision, value = -1, 0.0
+    seen: set[tuple] = set()
+    for row in rows:
+        value = value if math.isnan(row.value) else row.value
+        said = (value, row.limit, row.withdrawn, row.reported_at, row.revision)
+        if said in seen:
+            notes.count(row.source, 1, "repeated result", "left out", _place(row))
+            continue
+        if seen:
+            fate = "taken as a retest or correction, replacing an earlier one for the same sample"
+            notes.count(row.source, not row.withdrawn, "result", fate, _place(row))
+        if row.withdrawn:
+            notes.count(row.source, 1, "result", "marked as withdrawn", _place(row))
+        if row.limit:
+            notes.count(row.source, 1, "result", "known only as a limit, as '<0.1' is", _place(row))
+        seen.add(said)
+        revision = max(revision + 1, row.revision or 0)
+        when, censored = row.sampled_at, _CENSORED.get(row.limit)
+        yield Lab(name, row.output, when, value, row.reported_at, revision, censored, row.withdrawn)
+
+
+def _place(result: Result) -> str:
+    return f"{quoted(result.output)} sampled at {iso(result.sampled_at)}"

@@ -1,0 +1,182 @@
+"""One table of a file, read block by block into times and numbers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from softsensor.data.formats import open_grids
+from softsensor.data.grid import Grid
+from softsensor.data.header import find_header
+from softsensor.data.layout import Group, When, find_layout
+from softsensor.data.notes import Notes, counted, listed, quoted
+from softsensor.data.numbers import Numbers, is_number
+from softsensor.data.options import ReadOptions
+from softsensor.data.times import Times
+from softsensor.data.words import UNIT, clean_name
+from softsensor.errors import DataError
+from softsensor.tables import Array
+
+Progress = Callable[[float], None]
+
+
+class Table:
+    def __init__(self, grid: Grid, options: ReadOptions, notes: Notes, labs: bool) -> None:
+        self.grid, self.source, self.options, self.notes = grid, grid.source, options, notes
+        self.header = find_header(grid)
+        self.names = self.header.names
+        self.layout = find_layout(self.source, self.header, options, labs)
+        self.progress: Progress = lambda done: None
+        self._times = Times(self.source, self._all_times, options, notes)
+        self._dates: dict[When, str | None] = {}
+        self._rows = self._unread = 0
+        self._first_unread = ""
+
+    def blocks(self) -> Iterator[pl.DataFrame]:
+        """The rows below the header. What is odd about the table as a whole is noted here."""
+        header, unused = self.header, set[int]()
+        lines = (f"line {line}" for line in header.skipped)
+        self.count(len(header.skipped), "row", "above the header left out", *lines)
+        if header.invented:
+            self.notes.say(self.source, "there is no header, so columns are named by their number")
+        named = max((i + 1 for i, name in enumerate(self.names) if name), default=0)
+        for block, done in self.grid.blocks(header.line, len(self.names)):
+            unused.update(i for i in self.layout.unused if block[str(i)].count())
+            short = block["line"].filter((block["cells"] > 1) & (block["cells"] < named))
+            fate = "with fewer cells than the header, the last ones taken as empty"
+            self.count(len(short), "row", fate, *(f"line {line}" for line in short[:3]))
+            yield block
+            self.progress(done)
+        if unused:
+            names = [self.names[i] or f"unnamed column {i + 1}" for i in sorted(unused)]
+            self.notes.say(self.source, f"not used: {listed(names)}")
+        if self._unread > max(2, self._rows // 10) or (self._unread and not self._rows):
+            raise DataError(
+                f"{self.source}: {counted(self._unread, 'row')} with a time that cannot be read, "
+                f"such as {self._first_unread}; write times as 2024-03-12 06:00"
+            )
+
+    def count(self, count: int, noun: str, fate: str, *examples: str) -> None:
+        self.notes.count(self.source, count, noun, fate, *examples)
+
+    def timed(self, block: pl.DataFrame, group: Group) -> pl.DataFrame:
+        """The rows that have a time, with the columns `time` and `zoned` added."""
+        if not group.when:
+            return self._spaced(block, group)
+        rows = block.hstack(self.stamps(block, group.when))
+        if rows["time"].has_nulls():
+            self._explain(rows.filter(pl.col("time").is_null()), group)
+            rows = rows.filter(pl.col("time").is_not_null())
+        self._rows += len(rows)
+        return rows
+
+    def stamps(self, block: pl.DataFrame, when: When) -> pl.DataFrame:
+        texts = text_of(block, when[0])
+        if len(when) > 1:
+            # People write the date once, on the first row of each day.
+            dates = pl.concat([pl.Series([self._dates.get(when)], dtype=pl.String), texts])
+            dates = dates.forward_fill()[1:]
+            self._dates[when] = dates[-1] if len(dates) else None
+            midnight = r"[T ]0?0:00(:00(\.0+)?)?$"
+            texts = dates.str.replace(midnight, "") + " " + text_of(block, when[1])
+        return self._times.read(texts, " ".join(self.names[i] for i in when))
+
+    def _all_times(self) -> Iterator[pl.Series]:
+        whens = [*(group.when for group in self.layout.groups), self.layout.reported]
+        for block, _ in self.grid.blocks(self.header.line, len(self.names)):
+            yield pl.concat([text_of(block, when[0]) for when in whens if when])
+
+    def _spaced(self, block: pl.DataFrame, group: Group) -> pl.DataFrame:
+        """Time a table that has no time column: each row is one period after the last."""
+        rows = block.filter((pl.col("cells") > 1) | pl.col("0").is_not_null() | (block.width == 3))
+        self.count(len(block) - len(rows), "empty row", "left out")
+        top = [str(rows[str(i)][0]) for i in group.columns] if len(rows) and not self._rows else []
+        if any(map(UNIT.fullmatch, top)) and not any(map(is_number, top)):
+            self.count(1, "row", "of units left out")
+            rows = rows[1:]
+        steps = np.arange(self._rows, self._rows + len(rows))
+        self._rows += len(rows)
+        return rows.with_columns(time=steps * float(self.options.period or 0), zoned=True)
+
+    def _explain(self, rows: pl.DataFrame, group: Group) -> None:
+        stamp = pl.concat_str(map(str, group.when), separator=" ", ignore_nulls=True)
+        cells = [pl.col(str(i)).cast(pl.String).str.strip_chars() for i in group.columns]
+        rows = rows.with_columns(stamp=stamp.str.strip_chars())
+        used = rows.filter(
+            pl.any_horizontal(pl.col("stamp") != "", *(cell != "" for cell in cells))
+        )
+        self.count(len(rows) - len(used), "empty row", "left out")
+        title = " ".join(self.names[i] for i in group.when).strip()
+        for row in used.filter((pl.col("stamp") == title) & bool(title)).iter_rows(named=True):
+            if any(clean_name(str(row[str(i)] or "")) != self.names[i] for i in group.columns):
+                raise DataError(
+                    f"{self.source}, line {row['line']}: another table starts here, with other "
+                    "columns; put each table in a file of its own"
+                )
+        firsts = used.select("stamp", "line")[:3].rows()
+        places = [f"{quoted(text)} at line {n}" if text else f"line {n}" for text, n in firsts]
+        self.count(len(used), "row", "left out for having no time that can be read", *places)
+        numeric = pl.any_horizontal(False, *(cell.str.contains(r"^\W*\d") for cell in cells))
+        lost = used.filter(numeric & ~pl.col("stamp").str.contains(r"^\D+$"))
+        if len(lost) and not self._unread:
+            self._first_unread = f"{quoted(lost['stamp'][0])} at line {lost['line'][0]}"
+        self._unread += len(lost)
+
+    @cached_property
+    def _numbers(self) -> Numbers:
+        columns = [str(i) for group in self.layout.groups for i in group.columns]
+        scan = (block[columns] for block, _ in self.grid.blocks(self.header.line, len(self.names)))
+        return Numbers(self.source, scan, self.grid.separator == ";", self.options, self.notes)
+
+    def numbers(self, rows: pl.DataFrame, columns: Sequence[int]) -> Array:
+        """These columns as numbers, one row of the result for each column."""
+        values = np.empty((len(columns), len(rows)))
+        types = rows.schema
+        for dtype in (pl.String, pl.Float64):
+            alike = [n for n, i in enumerate(columns) if types[str(i)] == dtype]
+            if alike and len(rows):
+
+                def place(cell: int, alike: list[int] = alike) -> str:
+                    column, row = divmod(cell, len(rows))
+                    name = self.names[columns[alike[column]]]
+                    return f"line {rows['line'][row]}, column {quoted(name)}"
+
+                cells = pl.concat([rows[str(columns[n])] for n in alike])
+                values[alike] = self._numbers.read(cells, place).reshape(len(alike), -1)
+        return values
+
+
+def text_of(block: pl.DataFrame, column: int) -> pl.Series:
+    return block[str(column)].cast(pl.String).str.strip_chars().replace("", None)
+
+
+def open_tables(
+    files: Sequence[Path], options: ReadOptions, notes: Notes, labs: bool, progress: Progress | None
+) -> Iterator[Table]:
+    """Each file's table; for a workbook, that of its one sheet of data or of the chosen sheets."""
+    sheet, option = (options.lab_sheet, "--lab-sheet") if labs else (options.sheet, "--sheet")
+
+    def advance(number: int, done: float) -> None:
+        if progress:
+            progress((number + done) / len(files))
+
+    for number, path in enumerate(map(Path, files)):
+        tables, faults = [], {}
+        for grid in open_grids(path, sheet, options.encoding):
+            try:
+                tables.append(Table(grid, options, notes, labs))
+            except DataError as fault:
+                faults[grid.source] = (len(grid.head), fault)
+        if not tables:
+            raise max(faults.values(), key=lambda fault: fault[0])[1]
+        if len(tables) > 1 and not sheet:
+            raise DataError(
+                f"{listed([table.source for table in tables])} all hold tables; "
+                f"choose one with {option} NAME, or all with {option} '*'"
+            )
+        notes.count(path.name, len(faults), "sheet", "left out for holding no table", *faults)
+        for table in tables:
+            table.progress = partial(advance, number)
+            yield table

@@ -1,0 +1,145 @@
+"""Text files: separated by commas, semicolons, tabs or bars, or aligned with spaces."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+from charset_normalizer import from_bytes
+
+from softsensor.data.aligned import WORD, aligned_rows, is_data, spans_of
+from softsensor.data.grid import HEAD_ROWS, Grid, Row, block_of, head_of
+from softsensor.errors import DataError
+
+BLOCK_CHARACTERS = 1 << 22
+LONGEST_LINE = 1 << 20
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits: nearly any bytes fit the last
+
+Split = Callable[[str, int], Iterator[Row]]  # text and the lines before it, to rows
+
+
+def text_grid(path: Path, encoding: str | None) -> Grid:
+    source = path.name
+    encoding = encoding or _encoding(path)
+    start = next(_chunks(path, encoding, 0), ("", 0))[0]
+    lines = start.split("\n", HEAD_ROWS)[:HEAD_ROWS]
+    separator = _separator(lines)
+    split: Split = partial(_separated, source, separator)
+    if separator == " ":
+        split = partial(aligned_rows, source, spans_of(lines))
+
+    def blocks(after: int, width: int) -> Iterator[tuple[pl.DataFrame, float]]:
+        for text, done in _chunks(path, encoding, after):
+            block = None if separator == " " else _quickly(text, separator, after, width)
+            yield (
+                block_of(source, list(split(text, after)), width) if block is None else block,
+                done,
+            )
+            after += text.count("\n")
+
+    return Grid(source, head_of(source, split(start, 0)), blocks, separator)
+
+
+def _encoding(path: Path) -> str:
+    with path.open("rb") as file:
+        sample = file.read(BLOCK_CHARACTERS)
+    end = len(sample)
+    while len(sample) == BLOCK_CHARACTERS and end and sample[end - 1] > 127:
+        end -= 2  # not in the middle of a character
+    matches = from_bytes(sample[:end], threshold=1, cp_isolation=_ENCODINGS)
+    fitting = [name for match in matches for name in match.could_be_from_charset]
+    return min(fitting, key=_ENCODINGS.index, default="utf_8")
+
+
+def _chunks(path: Path, encoding: str, after: int) -> Iterator[tuple[str, float]]:
+    """Whole lines, never cut inside quotes, with the share of the file read so far."""
+    size = path.stat().st_size
+    with path.open("rb") as raw, io.TextIOWrapper(raw, encoding) as file:
+        line = partial(file.readline, LONGEST_LINE)
+        try:
+            for _ in range(after):
+                line()
+            while text := file.read(BLOCK_CHARACTERS):
+                rest = [line()]
+                quotes = text.count('"') + rest[0].count('"')
+                while quotes % 2 and len(rest) < 1000:
+                    rest.append(line())
+                    quotes += rest[-1].count('"')
+                if len(rest[-1]) == LONGEST_LINE:
+                    raise DataError(f"{path.name} has a line of over 1 MB; is it a table?")
+                text = "".join([text.removeprefix("\ufeff"), *rest]).rstrip("\x1a\0")
+                yield text if text.endswith("\n") else text + "\n", raw.tell() / size
+        except UnicodeError:
+            raise DataError(
+                f"{path.name} is not a workbook, Parquet or {encoding} text; "
+                "if it is text, save it as UTF-8 or give its --encoding, such as cp1251"
+            ) from None
+
+
+def _separator(lines: list[str]) -> str:
+    """The one that leaves most of the text as whole numbers and times."""
+    if told := re.match(r'"?sep=([\t;,|])', lines[0]):
+        return told[1]
+    sample = [line[:400].replace("\0", "") for line in lines if re.search(r"\d", line)]
+    sample = sample[:: 1 + len(sample) // 12]
+
+    def understood(separator: str) -> float:
+        rows = (
+            WORD.findall(line)
+            if separator == " "
+            else next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            for line in sample
+        )
+        cells = [cell.strip() for row in rows if len(row) > 1 for cell in row]
+        size = sum(len(cell) for cell in cells if is_data(cell))
+        return size / 2 if separator == " " else size + bool(cells) / 2
+
+    return max("\t;,| ", key=understood)
+
+
+def _quickly(text: str, separator: str, after: int, width: int) -> pl.DataFrame | None:
+    """The block as polars reads it, or None if its rows are not plain one-line rows."""
+    if f'{separator} "' in text:
+        return None
+    header = separator.join(map(str, range(width)))
+    with suppress(pl.exceptions.PolarsError):
+        block = pl.read_csv(
+            f"{header}\n{text}".encode(), separator=separator, infer_schema=False, null_values=""
+        )
+        if len(block) == text.count("\n"):
+            cells = pl.lit(width, pl.Int64)
+            if block[:, -1].has_nulls():
+                lines = pl.Series(text.split("\n")[:-1])
+                cells = pl.lit(lines.str.count_matches(separator, literal=True) + 1)
+            return block.with_columns(line=pl.int_range(pl.len()) + after + 1, cells=cells)
+    return None
+
+
+def _separated(source: str, separator: str, text: str, after: int) -> Iterator[Row]:
+    lines = io.StringIO(text)
+    reader, start = csv.reader(lines, delimiter=separator, skipinitialspace=True), after + 1
+    with suppress(csv.Error):
+        for cells in reader:
+            end = after + reader.line_num
+            # An unclosed quote takes the rows below it into one cell.
+            if end > start and any(_holds_rows(cell, separator, len(cells)) for cell in cells):
+                break
+            yield end, cells
+            start = end + 1
+        else:
+            return
+    raise DataError(
+        f"{source}, line {start}: a quote is not closed, or a cell is over 128 kB; correct it"
+    )
+
+
+def _holds_rows(cell: str, separator: str, width: int) -> bool:
+    return any(
+        line.count(separator) >= max(width - 1, 1)
+        and any(is_data(part.strip()) for part in line.split(separator))
+        for line in cell.split("\n")[1:]
+    )
