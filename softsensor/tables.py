@@ -1,8 +1,9 @@
 """Plant history in memory: frames and lab results. Times are seconds since 1970 UTC."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from enum import IntEnum
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 from softsensor.errors import DataError
 
 Array = NDArray[np.float64]
+
+MAX_TAGS, MAX_OUTPUTS = 2000, 100  # of one sensor
 
 
 @dataclass(frozen=True)
@@ -40,19 +43,46 @@ class Frames:
 
     def between(self, start: float = -np.inf, end: float = np.inf) -> "Frames":
         """The rows with start <= time < end."""
-        rows = slice(*np.searchsorted(self.times, [start, end]))
-        return Frames(self.times[rows], self.tags, self.values[rows])
+        return self.rows(*np.searchsorted(self.times, [start, end]))
+
+    def rows(self, first: int, end: int) -> "Frames":
+        return Frames(self.times[first:end], self.tags, self.values[first:end])
+
+    def block(self) -> "Block":
+        values = np.require(self.values, requirements=["C", "W"])
+        times = np.require(self.times, requirements=["C", "W"])
+        return Block(times, values, np.zeros(values.shape, np.uint8))
 
     def select(self, tags: Sequence[str]) -> "Frames":
         """These columns in this order. A tag that is not here comes back as missing."""
         if tuple(tags) == self.tags:
             return self
         columns = {tag: column for column, tag in enumerate(self.tags)}
-        values = np.full((len(self), len(tags)), np.nan)
-        for column, tag in enumerate(tags):
-            if tag in columns:
-                values[:, column] = self.values[:, columns[tag]]
+        chosen = np.array([columns.get(tag, -1) for tag in tags], int)
+        values = self.values.take(chosen, axis=1)
+        values[:, chosen < 0] = np.nan
         return Frames(self.times, tuple(tags), values)
+
+
+class Mark(IntEnum):
+    """What a frame says about a tag, beside its value."""
+
+    GOOD = 0
+    ABSENT = 1  # not in the frame, so unchanged
+    UNCERTAIN = 2
+    BAD = 3
+    TEXT = 4  # something other than a number or null
+
+
+class Block(NamedTuple):
+    """Frames as they arrive, in any order of time, with one column for each of a sensor's tags."""
+
+    times: Array
+    values: Array
+    marks: NDArray[np.uint8]
+
+    def take(self, rows: slice | NDArray[np.bool_]) -> "Block":
+        return Block(self.times[rows], self.values[rows], self.marks[rows])
 
 
 class Lab(NamedTuple):
@@ -66,6 +96,16 @@ class Lab(NamedTuple):
     revision: int = 0
     censored: Literal["below", "above"] | None = None
     withdrawn: bool = False
+
+    def known_by(self, time: float) -> bool:
+        return self.sampled_at < time and (self.reported_at is None or self.reported_at <= time)
+
+
+def standing(labs: Iterable[Lab]) -> list[Lab]:
+    """The highest revision of each lab, unless that withdraws it, in order of sample time."""
+    latest = {(lab.output, lab.id): lab for lab in sorted(labs, key=lambda lab: lab.revision)}
+    kept = (lab for lab in latest.values() if not lab.withdrawn and np.isfinite(lab.value))
+    return sorted(kept, key=lambda lab: (lab.sampled_at, lab.id))
 
 
 def iso(time: float) -> str:

@@ -1,0 +1,106 @@
+"""One RBF network for one output: linear terms, a hidden layer, and weights that may drift.
+
+warp(y) = b' w_steady + b' w_drifting + biases,    b = [x[linear], hidden layer(x)]
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from softsensor.model.codec import stored
+from softsensor.model.compiled import compiled
+from softsensor.model.layer import Layer
+from softsensor.model.rls import Prior
+from softsensor.model.windows import Indices
+from softsensor.tables import Array
+
+BIASES = 3  # fast, slow and steady
+
+
+@stored
+@dataclass(frozen=True)
+class Warp:
+    """Lab values to the scale the weights work on: (u - offset) / scale.
+
+    u = y, or with a knee u = asinh((y - foot) / knee), which is logarithmic for spiky qualities
+    and yet needs no true zero, so it does not depend on the units.
+    """
+
+    offset: float
+    scale: float
+    foot: float = 0.0
+    knee: float = 0.0
+    low: float = -np.inf  # beyond these values of u the way back is a straight line
+    high: float = np.inf
+
+    @cached_property
+    def numbers(self) -> Array:
+        return np.array([self.offset, self.scale, self.foot, self.knee, self.low, self.high])
+
+    def forward(self, y: Array) -> Array:
+        if self.knee:
+            ratio = (y - self.foot) / self.knee
+            u = np.clip(np.arcsinh(ratio), self.low, self.high)
+            y = u + (ratio - np.sinh(u)) / np.cosh(u)
+        return (y - self.offset) / self.scale
+
+
+@compiled
+def unwarp(value: float, warp: Array) -> float:
+    u = warp[0] + warp[1] * value
+    if warp[3] == 0:
+        return u
+    inside = min(max(u, warp[4]), warp[5])
+    rise = np.exp(inside)
+    return warp[2] + 0.5 * warp[3] * (rise - 1 / rise + (rise + 1 / rise) * (u - inside))
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Member:
+    """The weights are laid out as steady, drifting (all at one rate, or none), then biases."""
+
+    name: str
+    linear: Indices
+    layer: Layer | None
+    warp: Warp
+    prior: Prior
+
+    def __post_init__(self) -> None:
+        if len(self.prior.variance) - BIASES not in (self.terms, 2 * self.terms):
+            raise ValueError("a member's prior does not fit its terms")
+
+    @cached_property
+    def terms(self) -> int:
+        return len(self.linear) + (len(self.layer) if self.layer else 0)
+
+    @cached_property
+    def drifts(self) -> bool:
+        return len(self.prior.variance) > self.terms + BIASES
+
+    def basis(self, x: Array) -> Array:
+        """(rows, features) to (rows, weights)."""
+        terms = [x[:, self.linear], *([self.layer.basis(x)] if self.layer else [])]
+        return np.concatenate([*terms * (1 + self.drifts), np.ones((len(x), BIASES))], axis=1)
+
+    def linear_weights(self, mean: Array) -> Array:
+        count = len(self.linear)
+        return mean[:count] + (mean[self.terms :][:count] if self.drifts else 0)
+
+    def split(self, mean: Array) -> tuple[Array, Array, Array]:
+        """Weights on the linear terms (2, linear), on the raw units (2, units), and biases.
+
+        The two rows are the steady and the drifting part.
+        """
+        parts = np.zeros((2, self.terms))
+        parts.flat[: len(mean) - BIASES] = mean[:-BIASES]
+        linear, hidden = parts[:, : len(self.linear)], parts[:, len(self.linear) :]
+        if self.layer and self.layer.whitener is not None:
+            hidden = hidden @ self.layer.whitener.T
+        return linear, hidden, mean[-BIASES:]
+
+    @cached_property
+    def rates(self) -> Array:
+        """Of the drifting weights, then of each bias."""
+        return np.r_[self.prior.rate[self.terms] if self.drifts else 0, self.prior.rate[-BIASES:]]

@@ -1,0 +1,231 @@
+"""The model of one output: a few members, mixed by their recent errors, and how labs update it.
+
+A model is immutable. Its state depends only on the labs it was given, in order of sample time,
+so going back to an earlier model and learning again undoes a lab exactly.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from softsensor.model.codec import stored
+from softsensor.model.member import Member, unwarp
+from softsensor.model.region import Region
+from softsensor.model.rls import Weights
+from softsensor.model.samples import Samples
+from softsensor.model.windows import Windows
+from softsensor.tables import Array
+
+# A member's share goes as its recent mean squared error to the power -SHARPNESS.
+SHARPNESS = 4.0
+MIX_MEMORY = 0.99  # per lab
+ERROR_MEMORY = 0.97
+SMALLEST_SHARE = 0.04  # below this a member keeps learning but is not evaluated for frames
+# One error counts for at most this many usual errors in the running averages. Mistyped labs then
+# barely move them, yet if more than one lab in sixteen is far out, the usual error rises to fit.
+CAP = 4.0
+# A lab is held if it is this many usual errors out, and also a whole deviation of the output.
+IMPLAUSIBLE = 6.0
+ORDINARY = 3.0  # a lab this close ends a run of held ones
+SUPPORT = 3  # this many in a run, their errors within AGREEMENT times each other, are believed
+AGREEMENT = 3.0
+LONGEST_RUN = 8
+BASIS_ROWS = 512  # labs whose basis is computed at once
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class State:
+    """Everything that labs change."""
+
+    time: float  # sample time of the last lab learned
+    weights: tuple[Weights, ...]
+    losses: Array  # each member's recent mean squared error
+    squared_error: float  # the same for the mixture
+    learned: int
+    suspects: Samples  # the present run of held labs
+    suspect_errors: tuple[float, ...]
+    region: Region
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class OutputModel:
+    name: str
+    members: tuple[Member, ...]
+    deviation: float  # of the labs in training
+    sensitivity: Array  # (features,) the output's usual change for a unit change in each
+    wander: Array  # (members, 3) variance that drifting weights, fast and slow bias can add
+    anchors: tuple[Array, ...]  # each member's weights when training ended
+    past_errors: Array  # errors on labs held out in training; the level that drift is judged by
+    past_scores: Array  # their sizes over the predicted spread; the first calibration
+    state: State
+
+    def __post_init__(self) -> None:
+        features = len(self.sensitivity)
+        used = [member.linear for member in self.members] + [self.state.region.columns]
+        if any(len(part) and not 0 <= part.min() <= part.max() < features for part in used):
+            raise ValueError("a model refers to a feature that it does not have")
+
+    @cached_property
+    def shares(self) -> Array:
+        return mix(self.state.losses, self.state.learned)
+
+    @cached_property
+    def usual_error(self) -> float:
+        return max(self.state.squared_error**0.5, 1e-6 * self.deviation)
+
+    def learnable(self, doubts: np.ndarray, windows: Windows) -> np.ndarray:
+        """For each row of doubts about the features, whether a lab then is worth learning."""
+        by_tag = np.zeros((windows.tag.max() + 1, len(doubts)))
+        np.add.at(by_tag, windows.tag, (doubts * self.sensitivity).T)
+        return np.sqrt((by_tag**2).sum(axis=0)) <= self.tolerance
+
+    @cached_property
+    def tolerance(self) -> float:
+        """The error from doubtful inputs that is too small to matter."""
+        past = self.past_errors
+        usual = float(np.sqrt(np.mean(past**2))) if len(past) else self.usual_error
+        return max(0.5 * min(usual, self.deviation), 0.02 * self.deviation)
+
+    def learn(self, samples: Samples) -> "Lesson":
+        """Learn labs in order, each predicted first."""
+        pupil, errors = _Pupil(self), []
+        for first in range(0, len(samples), BASIS_ROWS):
+            part = samples[first : first + BASIS_ROWS]
+            errors += [pupil.consider(part, row, lab) for row, lab in enumerate(pupil.read(part))]
+        return Lesson(replace(self, state=pupil.state()), np.array(errors), pupil.keys)
+
+    def dependence(self, windows: Windows) -> Array:
+        """`sensitivity`, raised for tags that the weights have since come to rely on."""
+        moved = np.zeros(len(windows))
+        for k in np.flatnonzero(self.shares):
+            member = self.members[k]
+            change = member.linear_weights(self.state.weights[k].mean - self.anchors[k])
+            moved[member.linear] += self.shares[k] * self.deviation * change
+        lasting = np.abs(np.bincount(windows.tag, moved))
+        return self.sensitivity + np.abs(moved) * (lasting > 2 * self.tolerance)[windows.tag]
+
+    def movement(self, x: Array) -> float:
+        """How far the weights have moved since training, seen at these features, over how far
+        training expected them to move."""
+        moved, allowed = np.zeros(len(x)), 0.0
+        for k in np.flatnonzero(self.shares):
+            member, share = self.members[k], self.shares[k]
+            basis, numbers = member.basis(x), member.warp.numbers
+            now, then = basis @ self.state.weights[k].mean, basis @ self.anchors[k]
+            steps = [
+                unwarp(a, numbers) - unwarp(b, numbers) for a, b in zip(now, then, strict=True)
+            ]
+            moved += share * np.array(steps)
+            allowed += share * 2 * self.wander[k].sum()
+        allowed += np.mean(self.past_errors**2) + (1e-3 * self.deviation) ** 2
+        return float(np.sqrt(np.mean(moved**2) / allowed))
+
+
+@dataclass(frozen=True)
+class Lesson:
+    model: OutputModel
+    errors: Array  # of each lab, before it was learned
+    keys: list[int]  # of the labs learned, which may include some that were held before
+
+
+def mix(losses: Array, learned: int) -> Array:
+    least = losses.min() + 1e-300
+    shares = (least / np.maximum(losses, least)) ** (SHARPNESS * learned / (learned + 10))
+    shares[shares < SMALLEST_SHARE * shares.sum()] = 0
+    return shares / shares.sum()
+
+
+def residual(value: float, censored: int, predicted: float) -> float:
+    """A prediction on the right side of a detection limit has no error that we know of."""
+    error = value - predicted
+    return 0.0 if censored * error < 0 else error
+
+
+# A lab as the members see it: time, value, censoring, key, and for each member (basis, target).
+_Lab = tuple[float, float, int, int, list[tuple[Array, float]]]
+
+
+class _Pupil:
+    """A working copy of a model's state."""
+
+    def __init__(self, model: OutputModel) -> None:
+        state = model.state
+        self.model, self.time, self.learned = model, state.time, state.learned
+        self.weights = [weights.copy() for weights in state.weights]
+        self.losses, self.squared_error = state.losses, state.squared_error
+        self.suspects, self.suspect_errors = state.suspects, state.suspect_errors
+        self.keys: list[int] = []
+        self.seen: list[np.ndarray] = []
+
+    def state(self) -> State:
+        return State(
+            self.time, tuple(self.weights), self.losses, self.squared_error, self.learned,
+            self.suspects, self.suspect_errors,
+            self.model.state.region.including(np.array(self.seen, float)),
+        )  # fmt: skip
+
+    def read(self, samples: Samples) -> list[_Lab]:
+        x, members = samples.x, self.model.members
+        views = [
+            zip(m.basis(x), m.warp.forward(samples.values).tolist(), strict=True) for m in members
+        ]
+        columns = (samples.times, samples.values, samples.censored, samples.keys)
+        seen = map(list, zip(*views, strict=True))
+        return list(zip(*(column.tolist() for column in columns), seen, strict=True))
+
+    def consider(self, samples: Samples, row: int, lab: _Lab) -> float:
+        errors, error = self._errors(lab)
+        usual = max(self.squared_error**0.5, 1e-6 * self.model.deviation)
+        rate = max(1 - ERROR_MEMORY, 1 / (self.learned + 2))
+        self.squared_error += rate * (min(abs(error), CAP * usual) ** 2 - self.squared_error)
+        if abs(error) > max(IMPLAUSIBLE * usual, self.model.deviation):
+            self._hold(samples[[row]], error)
+            return error
+        if self.suspect_errors and abs(error) < ORDINARY * usual:
+            self.suspects, self.suspect_errors = self.suspects[:0], ()
+        self._update(lab, errors, usual)
+        self.seen.append(samples.features[row])
+        return error
+
+    def _errors(self, lab: _Lab) -> tuple[Array, float]:
+        time, value, censored, _, views = lab
+        predicted = [
+            unwarp(weights.predict(member.prior, phi, time - self.time), member.warp.numbers)
+            for member, weights, (phi, _) in zip(
+                self.model.members, self.weights, views, strict=True
+            )
+        ]
+        mixed = float(mix(self.losses, self.learned) @ predicted)
+        errors = np.array([residual(value, censored, each) for each in predicted])
+        return errors, residual(value, censored, mixed)
+
+    def _hold(self, sample: Samples, error: float) -> None:
+        self.suspects = Samples.join([self.suspects, sample])[-LONGEST_RUN:]
+        self.suspect_errors = (*self.suspect_errors, error)[-LONGEST_RUN:]
+        ratios = np.abs(self.suspect_errors) / abs(error)
+        agree = (ratios < AGREEMENT) & (ratios > 1 / AGREEMENT)
+        if agree.sum() < SUPPORT:
+            return
+        believed = self.suspects[agree]
+        self.suspects, self.suspect_errors = self.suspects[:0], ()
+        # Errors of this size are now known to happen, so the next such lab is not held.
+        self.squared_error = max(self.squared_error, (error / ORDINARY) ** 2)
+        for lab in self.read(believed):
+            self._update(lab, self._errors(lab)[0], abs(error))
+        self.seen.extend(believed.features)
+
+    def _update(self, lab: _Lab, errors: Array, usual: float) -> None:
+        time, _, censored, key, views = lab
+        leeway = usual / self.model.deviation
+        for member, weights, (phi, y) in zip(self.model.members, self.weights, views, strict=True):
+            weights.learn(member.prior, phi, time - self.time, y, censored, leeway)
+        # Scale the errors together, so that one odd lab keeps the order of the members.
+        squared = errors * errors
+        squared /= max(1.0, squared.min() / (CAP * usual) ** 2)
+        rate = max(1 - MIX_MEMORY, 1 / (self.learned + 1))
+        self.losses = self.losses + rate * (squared - self.losses)
+        self.time, self.learned = time, self.learned + 1
+        self.keys.append(key)

@@ -1,0 +1,136 @@
+"""Recursive least squares in Kalman form, with a covariance that cannot exceed its prior.
+
+Weight i has prior variance v_i and fades back to that prior at rate r_i, which is zero for a
+steady weight. Over a time dt, with a = exp(-r dt):
+    w <- a w,    P <- (a a') * P + diag(v (1 - a^2))
+A lab y with basis phi and noise variance n then gives
+    k = P phi,    s = phi' k + n,    w <- w + k (y - phi' w) / s,    P <- P - k k' / s
+With every rate zero this is ridge regression, exactly.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from softsensor.model.codec import stored
+from softsensor.model.compiled import compiled
+from softsensor.tables import Array
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Prior:
+    variance: Array
+    rate: Array  # per second
+    noise: float
+    forgetting: float = 1.0  # the classic factor, applied at each lab
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """`learn` changes the arrays in place, so copy first what must be kept."""
+
+    mean: Array
+    covariance: Array
+
+    def __post_init__(self) -> None:
+        if self.covariance.shape != (len(self.mean),) * 2:
+            raise ValueError("the weights and their covariance differ in size")
+
+    @classmethod
+    def from_prior(cls, prior: Prior) -> "Weights":
+        return cls(np.zeros(len(prior.variance)), np.diag(prior.variance))
+
+    def copy(self) -> "Weights":
+        return Weights(self.mean.copy(), self.covariance.copy())
+
+    def predict(self, prior: Prior, phi: Array, elapsed: float) -> float:
+        return _predict(self.mean, prior.rate, phi, elapsed)
+
+    def learn(
+        self,
+        prior: Prior,
+        phi: Array,
+        elapsed: float,
+        y: float,
+        censored: int = 0,
+        usual_error: float = np.inf,
+    ) -> None:
+        """`censored` is -1 if the truth is below y and 1 if above. An error far beyond both
+        `usual_error` and the filter's own expectation counts as if the lab were noisier."""
+        if not len(phi) == len(self.mean) == len(prior.variance) == len(prior.rate):
+            raise ValueError("the basis, the weights and their prior differ in size")
+        cross, size, expected = _advance(
+            self.mean, self.covariance, prior.variance, prior.rate, prior.forgetting, phi, elapsed
+        )
+        size, error, share = size + prior.noise, y - expected, 1.0
+        if censored:
+            # Match the mean and variance of the normal distribution cut off at y.
+            z = -censored * error / size**0.5
+            hazard = float(np.exp(-0.5 * z * z - log_ndtr(z)) / np.sqrt(2 * np.pi))
+            error, share = censored * hazard * size**0.5, min(hazard * (hazard + z), 1.0)
+        size *= max(1.0, abs(error) / (HUBER * max(size**0.5, usual_error)))
+        _correct(self.mean, self.covariance, cross, error / size, share / size)
+
+
+# Deviations beyond which an error's pull on the weights stops growing.
+HUBER = 4.0
+
+
+@compiled
+def _predict(mean: Array, rate: Array, phi: Array, elapsed: float) -> float:
+    return np.sum(mean * phi * _fade(rate, elapsed))
+
+
+@compiled
+def _fade(rate: Array, elapsed: float) -> Array:
+    fade, last, factor = np.empty(len(rate)), 0.0, 1.0
+    for i in range(len(rate)):
+        if rate[i] != last:
+            last, factor = rate[i], np.exp(-rate[i] * abs(elapsed))
+        fade[i] = factor
+    return fade
+
+
+@compiled
+def _advance(
+    mean: Array, covariance: Array, variance: Array, rate: Array,
+    forgetting: float, phi: Array, elapsed: float,
+) -> tuple[Array, float, float]:  # fmt: skip
+    """Move the state on in time. Returns P phi, phi' P phi and phi' w."""
+    count, fade, cross = len(mean), _fade(rate, elapsed), np.empty(len(mean))
+    growth, size, expected = 1 / forgetting, 0.0, 0.0
+    for i in range(count if forgetting < 1 else 0):
+        growth = min(growth, max(variance[i] / covariance[i, i], 1.0))
+    for i in range(count):
+        fresh, total = variance[i] * (1 - fade[i] * fade[i]), 0.0
+        for j in range(count):
+            covariance[i, j] *= (fade[i] * fade[j]) * growth
+            total += covariance[i, j] * phi[j]
+        covariance[i, i] += fresh
+        cross[i] = total + fresh * phi[i]
+        mean[i] *= fade[i]
+        size += cross[i] * phi[i]
+        expected += mean[i] * phi[i]
+    # Once a direction without news has wound up to its prior, forget only along this lab's own
+    # direction. The covariance stays bounded, and a change is still followed.
+    rest = 1 / (forgetting * growth) - 1
+    if rest > 1e-12 and size > 0:
+        _correct(mean, covariance, cross, 0.0, -rest / size)
+        for i in range(count):
+            cross[i] *= 1 + rest
+        size *= 1 + rest
+    return cross, max(size, 0.0), expected
+
+
+@compiled
+def _correct(mean: Array, covariance: Array, cross: Array, step: float, shrink: float) -> None:
+    # Scaling both factors by the root keeps P symmetric to the last bit.
+    root, sign = cross * np.sqrt(abs(shrink)), np.sign(shrink)
+    for i in range(len(mean)):
+        mean[i] += cross[i] * step
+        factor = sign * root[i]
+        for j in range(len(mean)):
+            covariance[i, j] -= factor * root[j]

@@ -1,0 +1,51 @@
+"""Lab results of one output, each matched to the window features at its sample time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softsensor.model.codec import stored
+from softsensor.tables import Array
+
+CENSORING = {None: 0, "below": -1, "above": 1}
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """In order of sample time."""
+
+    times: Array
+    features: NDArray[np.float32]  # (labs, features)
+    values: Array
+    censored: NDArray[np.int8]  # as in CENSORING
+    keys: NDArray[np.int64]  # the ledger's serial numbers; 0 for labs of the training history
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, rows: slice | np.ndarray | list[int]) -> "Samples":
+        return Samples(*(column[rows] for column in self._columns))
+
+    @property
+    def _columns(self) -> tuple[np.ndarray, ...]:
+        return self.times, self.features, self.values, self.censored, self.keys
+
+    @property
+    def x(self) -> Array:
+        return np.array(self.features, float, order="C")
+
+    @classmethod
+    def of(cls, times: Array, features: np.ndarray, values: Array) -> "Samples":
+        """Plain labs, none censored."""
+        count = len(times)
+        censored, keys = np.zeros(count, np.int8), np.zeros(count, np.int64)
+        return cls(times, features.astype(np.float32), values, censored, keys)
+
+    @classmethod
+    def join(cls, parts: Sequence["Samples"]) -> "Samples":
+        columns = zip(*(part._columns for part in parts), strict=True)
+        joined = cls(*map(np.concatenate, columns))
+        return joined[np.argsort(joined.times, kind="stable")]

@@ -1,0 +1,239 @@
+"""Judge each reading, and put an estimate with its doubt in the place of a faulty one.
+
+Training and the runtime share this, so a model is never fitted to what it would not be served.
+
+A lost tag is estimated from the others by regression, plus its own last residual r, which fades:
+    estimate = regression + r a,    doubt = unexplained * sqrt(1 - a^2),    a = exp(-age / memory)
+"""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softsensor.model.compiled import compiled
+from softsensor.model.tags import Tags
+from softsensor.tables import Array, Mark
+
+Codes = NDArray[np.uint8]
+
+# Time alone would call a tag frozen after one repeat, if frames come slower than in training.
+FROZEN_FRAMES = 4
+# On the model's scale. It keeps sums finite whatever physical range was configured.
+LARGEST = 1e4
+# Values are rounded to single precision and doubts to these steps, so both are stored exactly.
+DOUBT_STEPS = 128
+
+
+class Fault(IntEnum):
+    """What is wrong with a tag. The lower-case names are the reasons that users see."""
+
+    OK = 0
+    UNCERTAIN = 1  # the value is used; from here on it is replaced
+    MISSING = 2
+    TEXT = 3
+    NON_FINITE = 4
+    BAD = 5
+    OUT_OF_RANGE = 6
+    SPIKE = 7
+    FROZEN = 8
+    STALE = 9
+    RECOVERING = 10  # these two are found later, from the windows
+    EXTRAPOLATING = 11
+
+
+# Per tag: the last reading, with its mark, when it came, when it last changed and how many frames
+# have passed since; the last value believed, and when; a jump that waits to be seen again;
+# the value given to the model, the residual when the tag was lost, and the present fault.
+STATE = np.dtype(
+    [
+        (name, float)
+        for name in (
+            *("reading", "mark", "seen", "changed", "repeats", "good", "good_at"),
+            *("suspect", "suspect_at", "filled", "residual", "fault"),
+        )
+    ]
+)
+
+
+class Screened(NamedTuple):
+    values: Array  # (rows, tags), on the model's scale
+    doubt: Array  # (rows, tags), the deviation of each value's error
+    faults: Codes  # (rows, tags)
+    stopped: NDArray[np.bool_]  # (rows,)
+
+
+class Screen:
+    def __init__(self, tags: Tags) -> None:
+        self.tags, self.state = tags, np.zeros(len(tags), STATE)
+        self.state[["reading", "good", "suspect"]] = np.nan
+        self.state[["seen", "good_at"]] = -np.inf
+        self.state["fault"] = Fault.MISSING
+        self.fault_counts = np.zeros(len(Fault), np.int64)
+        running = tags.running
+        self._running = (
+            (tags.names.index(running.tag), float(running.above), float(running.below))
+            if running
+            else (-1, 0.0, 0.0)
+        )
+
+    def carry_over(self, names: Sequence[str], saved: bytes) -> None:
+        """Take up the state of another screen, for the tags that both have."""
+        rows = dict(zip(names, np.frombuffer(saved, STATE), strict=True))
+        for column, name in enumerate(self.tags.names):
+            if name in rows:
+                self.state[column] = rows[name]
+
+    def is_news(self, values: Array, marks: Codes) -> bool:
+        """Whether a frame says anything that the last readings do not."""
+        reading = self.state["reading"]
+        same = (values == reading) | (np.isnan(values) & np.isnan(reading))
+        return bool(((marks != Mark.ABSENT) & ~(same & (marks == self.state["mark"]))).any())
+
+    def check(self, times: Array, values: Array, marks: Codes) -> Screened:
+        """Screen frames in order of time. NaN is a missing value; `marks` holds `Mark`s."""
+        out = Screened(
+            np.empty(values.shape),
+            np.zeros(values.shape),
+            np.zeros(values.shape, np.uint8),
+            np.zeros(len(times), np.bool_),
+        )
+        tags = self.tags
+        _scan(
+            self.state, tags.table, tags.peers, tags.period, *self._running,
+            times, values, marks, out.values, out.doubt, out.faults, out.stopped, self.fault_counts,
+        )  # fmt: skip
+        return out
+
+    def note_late(self, time: float, values: Array, marks: Codes) -> None:
+        """Keep what is news in a frame that came out of order, for the next frame to use."""
+        _note_all(self.state, self.tags.table, time, values, marks)
+
+    def rewind(self, time: float) -> None:
+        """Forget times after this one, because the clock that gave them was wrong."""
+        for field in ("seen", "changed", "good_at", "suspect_at"):
+            self.state[field] = np.minimum(self.state[field], time)
+
+    def expect_all(self) -> None:
+        """Count each tag as missing until it is reported again, unless it is a sparse one."""
+        self.state["reading"][self.tags.table["sparse"] == 0] = np.nan
+
+
+@compiled
+def _note(now: Any, tag: Any, time: float, value: float, mark: int) -> None:
+    unchanged = mark == Mark.ABSENT.value or (tag.sparse and np.isnan(value) and mark == 0)
+    if not unchanged and time >= now.seen:
+        if value != now.reading:
+            now.changed, now.repeats = time, 0
+        now.reading, now.mark, now.seen = value, mark, time
+
+
+@compiled
+def _note_all(state: Any, table: Any, time: float, values: Array, marks: Codes) -> None:
+    for j in range(len(state)):
+        _note(state[j], table[j], time, values[j], marks[j])
+
+
+@compiled
+def _judge(now: Any, tag: Any, time: float, period: float) -> int:
+    value = now.reading
+    if now.mark >= Mark.BAD.value:
+        return Fault.BAD.value if now.mark == Mark.BAD.value else Fault.TEXT.value
+    if not np.isfinite(value):
+        return Fault.MISSING.value if np.isnan(value) else Fault.NON_FINITE.value
+    if value < tag.low or value > tag.high:
+        return Fault.OUT_OF_RANGE.value
+    resting = value <= tag.rest_low or value >= tag.rest_high
+    if time - now.seen > tag.stale_after and not resting:
+        return Fault.STALE.value
+    if time - now.changed > tag.frozen_after and now.repeats > FROZEN_FRAMES and not resting:
+        return Fault.FROZEN.value
+    move = abs(value - now.good)
+    if move > tag.max_step:
+        # Over a longer time a tag may wander further, as a random walk does.
+        allowed = tag.max_step * np.sqrt(max(1.0, (time - now.good_at) / period))
+        spiking = now.fault == Fault.SPIKE.value
+        if spiking and time > now.suspect_at and abs(value - now.suspect) < 0.75 * move:
+            return Fault.OK.value if now.mark == 0 else Fault.UNCERTAIN.value
+        if move > (tag.max_step if spiking else allowed):
+            now.suspect, now.suspect_at = value, time
+            return Fault.SPIKE.value
+    return Fault.OK.value if now.mark == 0 else Fault.UNCERTAIN.value
+
+
+@compiled
+def _in_steps(doubt: float) -> float:
+    return min(np.ceil(doubt * DOUBT_STEPS), 255) / DOUBT_STEPS
+
+
+@compiled
+def _regress(state: Any, table: Any, weights: Array, j: int) -> float:
+    total = table[j].mean
+    for k in range(len(state)):
+        total += weights[k] * (state[k].filled - table[k].mean)
+    return total
+
+
+@compiled
+def _scan(
+    state: Any, table: Any, peers: Array, period: float, running: int, above: float, below: float,
+    times: Array, values: Array, marks: Codes,
+    filled: Array, doubt: Array, faults: Codes, stopped: Any, counts: Any,
+) -> None:  # fmt: skip
+    for i in range(len(times)):
+        time, lost = times[i], 0
+        for j in range(len(state)):
+            now, tag = state[j], table[j]
+            _note(now, tag, time, values[i, j], marks[i, j])
+            now.repeats += 1
+            fault = _judge(now, tag, time, period)
+            if fault > Fault.UNCERTAIN.value:
+                lost += 1
+                counts[fault] += 1
+                if now.fault <= Fault.UNCERTAIN.value:
+                    now.residual = np.nan
+            else:
+                now.good, now.good_at = now.reading, time
+                scaled = (now.reading - tag.offset) / tag.scale
+                now.filled = np.float32(min(max(scaled, -LARGEST), LARGEST))
+            now.fault, faults[i, j], filled[i, j] = fault, fault, now.filled
+        if lost:
+            _estimate(state, table, peers, time, filled[i], doubt[i])
+        if running >= 0:
+            # A trip looks like a spike or leaves the trained range, so the reading itself counts.
+            now = state[running]
+            known = np.isfinite(now.reading) and now.mark < Mark.BAD.value
+            level = now.reading if known else now.good
+            stopped[i] = level <= above or level >= below
+            for j in range(len(state) if stopped[i] else 0):
+                doubt[i, j] = _in_steps(table[j].spread)
+
+
+@compiled
+def _estimate(
+    state: Any, table: Any, peers: Array, time: float, filled: Array, doubt: Array
+) -> None:
+    for j in range(len(state)):
+        now, tag = state[j], table[j]
+        if now.fault <= Fault.UNCERTAIN.value:
+            continue
+        expected = _regress(state, table, peers[j], j)
+        if np.isnan(now.residual):
+            now.residual = now.filled - expected
+        # A frozen tag was already wrong while it still looked healthy.
+        since = min(now.good_at, now.changed) if now.fault >= Fault.FROZEN.value else now.good_at
+        kept = np.exp(-(time - since) / tag.residual_memory)
+        # What other lost tags would have told about this one is unknown too.
+        unknown = tag.unexplained
+        for k in range(len(state)):
+            if state[k].fault > Fault.UNCERTAIN.value:
+                unknown += abs(peers[j, k]) * table[k].spread
+        estimate = expected + kept * now.residual
+        reach = max(4 * tag.spread, abs(now.filled - tag.mean))
+        now.filled = np.float32(min(max(estimate, tag.mean - reach), tag.mean + reach))
+        filled[j] = now.filled
+        moved = tag.spread * np.sqrt(2 - 2 * np.exp(-(time - since) / tag.memory))
+        own = tag.unexplained * np.sqrt(1 - kept * kept)
+        doubt[j] = _in_steps(min(own + min(unknown - tag.unexplained, moved), tag.spread))
