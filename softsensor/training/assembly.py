@@ -1,0 +1,95 @@
+"""From members to an output's model: learn the labs, then measure what it depends on."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from softsensor.model.member import BIASES, Member
+from softsensor.model.output import OutputModel, State
+from softsensor.model.predictor import Predictor
+from softsensor.model.region import WATCHED, Region
+from softsensor.model.rls import Weights
+from softsensor.model.samples import Samples
+from softsensor.model.windows import Windows
+from softsensor.tables import Array
+from softsensor.training.members import deviation
+
+PROBES = 48  # labs at which sensitivities are measured
+GROSS_SPANS = 4
+
+
+def believable(values: Array) -> np.ndarray:
+    """False for values far outside the bulk, which would set the scale of everything else.
+
+    They are left out of tuning only. The model still meets them, and holds or learns them.
+    """
+    low, high = np.quantile(values, [0.1, 0.9])
+    margin = GROSS_SPANS * (high - low) or np.inf
+    return (values >= low - margin) & (values <= high + margin)
+
+
+def untaught(name: str, members: Sequence[Member], samples: Samples, limits: Array) -> OutputModel:
+    """A model at its prior. `limits` holds the lowest and highest trained value of each feature."""
+    spread, x = deviation(samples.values), samples[-500:].x
+    state = State(
+        time=float(samples.times[0]),
+        weights=tuple(Weights.from_prior(member.prior) for member in members),
+        losses=np.full(len(members), spread**2),
+        squared_error=spread**2,
+        learned=0,
+        suspects=samples[:0],
+        suspect_errors=(),
+        region=Region.around(limits[0].copy(), limits[1].copy(), np.zeros(0, np.int64), x),
+    )
+    wander = spread**2 * np.array([_wander(member, x) for member in members])
+    anchors, none = tuple(weights.mean for weights in state.weights), np.zeros(0)
+    sensitivity = np.zeros(x.shape[1])
+    return OutputModel(
+        name, tuple(members), spread, sensitivity, wander, anchors, none, none, state
+    )
+
+
+def _wander(member: Member, x: Array) -> Array:
+    added = (member.basis(x) ** 2).mean(axis=0) * member.prior.variance
+    return np.r_[added[member.terms : -BIASES].sum(), added[-BIASES:-1]]
+
+
+def settle(model: OutputModel, samples: Samples, windows: Windows) -> OutputModel:
+    """Record the weights as trained, the sensitivities, and the features to watch together."""
+    sensitivity = _sensitivity(model, samples, windows)
+    strongest = np.argsort(-sensitivity, kind="stable")
+    one_a_tag = strongest[np.sort(np.unique(windows.tag[strongest], return_index=True)[1])]
+    watched = one_a_tag[sensitivity[one_a_tag] > 0.1 * sensitivity.max()][:WATCHED]
+    region = model.state.region
+    return replace(
+        model,
+        sensitivity=sensitivity,
+        anchors=tuple(weights.mean for weights in model.state.weights),
+        state=replace(
+            model.state, region=Region.around(region.low, region.high, watched, samples.x)
+        ),
+    )
+
+
+def _sensitivity(model: OutputModel, samples: Samples, windows: Windows) -> Array:
+    """Each feature's usual effect, scaled so that a tag's features add up to the tag's effect.
+
+    A tag's effect is the larger of a lasting shift's and of independent errors' in its windows.
+    """
+    recent = samples[-500:]
+    x = recent[:: -(-len(recent) // PROBES)].x
+    predictor, now = Predictor([model]), np.full(len(x), model.state.time)
+    base = predictor.predict(now, x)[0][:, 0]
+    steps = np.where(np.arange(len(x)) % 2, 0.5, -0.5)
+    used = [m.linear for m in model.members] + [m.layer.columns for m in model.members if m.layer]
+    slopes = np.zeros((len(windows), len(x)))
+    for feature in np.unique(np.concatenate(used)):
+        x[:, feature] += steps
+        slopes[feature] = (predictor.predict(now, x)[0][:, 0] - base) / steps
+        x[:, feature] -= steps
+    each = np.sqrt((slopes**2).mean(axis=1))
+    shifts = np.zeros((windows.tag.max() + 1, len(x)))
+    np.add.at(shifts, windows.tag, slopes)
+    effect = np.sqrt(np.maximum((shifts**2).mean(axis=1), np.bincount(windows.tag, each**2)))
+    return each * (effect / np.maximum(np.bincount(windows.tag, each), 1e-300))[windows.tag]

@@ -1,0 +1,129 @@
+"""Tune and build the members of one output's model."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+
+from softsensor.model.layer import Layer
+from softsensor.model.member import Member, Warp
+from softsensor.model.rls import Prior
+from softsensor.model.samples import Samples
+from softsensor.model.windows import Windows
+from softsensor.tables import Array
+from softsensor.training.evidence import JITTER, Belief, Scales, Space
+from softsensor.training.host import Host
+from softsensor.training.lags import window_groups
+from softsensor.training.tuning import TUNING_LABS, Problem, tune
+
+DISTANCE_FEATURES, DISTANCE_SHARE = 40, 0.995
+CENTRE_LABS = 1500
+OUTLYING = 3.5  # left-out deviations beyond which a lab counts less in tuning
+FAVOUR = 1.5  # log units added to the prior scales of a window found at a dead time
+# The agile member's bias and weights drift by at least this share of the noise variance a lab, so
+# that a plant which never drifted in training is still followed when it does.
+AGILITY = 0.004
+
+
+@dataclass(frozen=True)
+class Design:
+    name: str
+    belief: Belief
+    linear_terms: int
+    warped: bool = False
+    agile: bool = False
+
+
+# The first member's left-out errors tell the others which labs are outliers.
+DESIGNS = (
+    Design("rbf", Belief(), 32),
+    Design("rbf-log", Belief(), 32, warped=True),
+    Design("linear", Belief((0.01, 2.0, 0.01), None), 96, agile=True),
+)
+
+
+@dataclass
+class Tuned:
+    """Members, with what a later fit can start from and what the report shows."""
+
+    members: list[Member] = field(default_factory=list)
+    points: dict[str, Array] = field(default_factory=dict)
+    curves: dict[str, list[float]] = field(default_factory=dict)
+
+
+def fit_members(
+    samples: Samples, windows: Windows, host: Host, rng: np.random.Generator, warm: Tuned | None
+) -> Tuned:
+    steps = np.diff(np.unique(samples.times))
+    interval = float(np.median(steps)) if len(steps) else 1.0
+    recent, (group, sharp) = samples[-TUNING_LABS:], window_groups(windows)
+    t, noisiness = (recent.times - recent.times[0]) / interval, np.ones(len(recent))
+    tuned = Tuned()
+    for design in DESIGNS:
+        space = Space(windows.tag, group, FAVOUR * sharp, design.belief)
+        warp = fit_warp(samples.values[-CENTRE_LABS:], design.warped)
+        problem = Problem(space, recent.features, t, warp.forward(recent.values), noisiness)
+        point, curve = tune(problem, warm.points.get(design.name) if warm else None, host, rng)
+        errors, weights = problem.evidence().posterior(point)
+        if not tuned.members and (np.abs(errors) > OUTLYING).any():
+            noisiness = np.maximum((errors / OUTLYING) ** 2, 1)
+            point, _ = tune(replace(problem, noisiness=noisiness), point, host, rng)
+        scales = space.scales(point)
+        strength = scales.linear if space.hidden else weights
+        linear = np.sort(np.argsort(-strength)[: design.linear_terms])
+        layer = _layer(samples[-CENTRE_LABS:], warp, scales, host, rng) if space.hidden else None
+        prior = _prior(scales, linear, len(layer) if layer else 0, interval, design.agile)
+        tuned.members.append(Member(design.name, linear, layer, warp, prior))
+        tuned.points[design.name], tuned.curves[design.name] = point, curve
+    return tuned
+
+
+def deviation(values: Array) -> float:
+    """The standard deviation, or a stand-in where every lab gave the same result."""
+    size = float(np.abs(values).max())
+    return float(values.std()) if np.ptp(values) > 1e-12 * size else 0.01 * size or 1.0
+
+
+def fit_warp(values: Array, warped: bool) -> Warp:
+    """The knee lies on the side away from the longer tail."""
+    if not warped:
+        return Warp(float(values.mean()), deviation(values))
+    rising = values.mean() >= np.median(values)
+    foot, body = np.quantile(values, [0.02, 0.75] if rising else [0.98, 0.25]).tolist()
+    knee = max(abs(body - foot), 0.2 * deviation(values))
+    u = np.arcsinh((values - foot) / knee)
+    return Warp(float(u.mean()), deviation(u), foot, knee, float(u.min()), float(u.max()))
+
+
+def _layer(
+    samples: Samples, warp: Warp, scales: Scales, host: Host, rng: np.random.Generator
+) -> Layer:
+    """Whitened by the centres' own Gram matrix, the units' weights are independent a priori and
+    together approximate the kernel that the evidence was computed for."""
+    order = np.argsort(-scales.distance)
+    needed = np.searchsorted(
+        scales.distance[order].cumsum(), DISTANCE_SHARE * scales.distance.sum()
+    )
+    columns = np.sort(order[: min(needed + 1, DISTANCE_FEATURES)])
+    roots = np.sqrt(scales.distance[columns])
+    count = min(host.options.units, len(samples))
+    targets = warp.forward(samples.values)[:, None]
+    centres = host.select(samples.x[:, columns] * roots, targets, count, rng)
+    layer = Layer(columns, roots, centres, np.ones(len(centres)))
+    inputs = np.zeros((len(centres), samples.features.shape[1]))
+    inputs[:, columns] = centres / roots
+    identity = np.eye(len(centres))
+    root = cholesky(layer.activations(inputs) + 1e-6 * identity, lower=True)
+    return replace(layer, whitener=solve_triangular(root, identity, lower=True).T.copy())
+
+
+def _prior(scales: Scales, linear: np.ndarray, units: int, interval: float, agile: bool) -> Prior:
+    n = scales.named
+    steady = np.r_[scales.linear[linear], np.full(units, n.rbf)]
+    drifting = steady * np.repeat([n.linear_drift, n.rbf_drift], [len(linear), units])
+    slow = n.slow
+    if agile:
+        slow = max(slow, AGILITY * n.noise * n.slow_time)
+        drifting = np.maximum(drifting, AGILITY * n.noise * n.drift_time / len(steady))
+    times = np.r_[np.repeat([np.inf, n.drift_time], len(steady)), n.fast_time, n.slow_time, np.inf]
+    return Prior(np.r_[steady, drifting, n.fast, slow, 1], 1 / (times * interval), n.noise + JITTER)

@@ -1,0 +1,136 @@
+"""Learn each tag's scale and screening limits from the history."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from softsensor.errors import DataError
+from softsensor.model.tags import Running, Tag, Tags
+from softsensor.tables import Array, Frames
+
+SAMPLE_ROWS = 20_000  # rows behind the regression between tags
+RANGE_SPANS = 5  # the physical range reaches this many trained spans past each end
+STEP_MARGIN = 3  # times the largest steps that lasted
+RUN_MARGIN = 5  # times the longest that a tag usually sits still
+PATIENCE = 10  # periods: the least time before a tag is frozen or stale, or a gap an outage
+
+
+def learn_tags(frames: Frames, running: Running | None) -> tuple[Tags, Array, list[str]]:
+    """The usable tags, their trained range (2, tags) on the model's scale, and those left out."""
+    rows = running_rows(frames, running)
+    times = frames.times[rows]
+    if len(times) < 3:
+        raise DataError("training needs at least 3 frames in which the unit is running")
+    steps = np.diff(times)
+    period = float(np.median(steps))
+    max_gap = max(PATIENCE * period, 2 * float(np.quantile(steps, 0.99, method="lower")))
+    every = -(-len(times) // SAMPLE_ROWS)
+    found, unused = [], []
+    for column, name in enumerate(frames.tags):
+        values = frames.values[rows, column]
+        if profile := _profile(name, times, values, period, max_gap, every):
+            found.append(profile)
+        else:
+            unused.append(name)
+    if not found:
+        raise DataError("every tag is constant or empty in the training frames")
+    each, ranges, samples = zip(*found, strict=True)
+    peers, each = _relate(np.array(samples).T, each, every * period)
+    return Tags(each, period, max_gap, peers), np.array(ranges).T, unused
+
+
+def running_rows(frames: Frames, running: Running | None) -> slice | np.ndarray:
+    if running is None:
+        return slice(None)
+    if running.tag not in frames.tags:
+        raise DataError(f"the running condition names {running.tag}, which is not in the frames")
+    level = _held(frames.values[:, frames.tags.index(running.tag)])
+    return (level > running.above) & (level < running.below)
+
+
+def _held(values: Array) -> Array:
+    known = np.isfinite(values)
+    return values[np.maximum.accumulate(np.where(known, np.arange(len(values)), known.argmax()))]
+
+
+def _profile(
+    name: str, times: Array, values: Array, period: float, max_gap: float, every: int
+) -> tuple[Tag, tuple[float, float], Array] | None:
+    known = np.isfinite(values)
+    at, readings = times[known], values[known]
+    if len(readings) < 3:
+        return None
+    # The median of three drops lone spikes and keeps steps, so spikes in the history set no limit.
+    a, b, c = readings[:-2], readings[1:-1], readings[2:]
+    calm = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+    least, most = np.quantile(calm, [0.001, 0.999], method="nearest")
+    if most - least <= 0:
+        least, most = calm.min(), calm.max()
+    span = most - least
+    if not span > 1e-12 * abs(most):
+        return None
+    low, high = least - RANGE_SPANS * span, most + RANGE_SPANS * span
+    usual = readings[(readings >= least - span) & (readings <= most + span)]
+    offset, scale = usual.mean(), max(usual.std(), span / 12)
+    moves = np.abs(np.diff(calm))
+    largest = np.quantile(moves[moves > 0], 0.999)
+    waits = np.diff(at)
+    patience = max(max_gap, 3 * np.quantile(waits, 0.95))
+    frozen_after, rests = _stillness(at, readings, least, most, patience)
+    tag = Tag(
+        name, float(offset), float(scale), float(low), float(high),
+        max_step=float(max(STEP_MARGIN * largest, 0.5 * scale)),
+        frozen_after=frozen_after,
+        stale_after=float(max(patience, min(frozen_after, 100 * patience))),
+        rest_low=rests[0], rest_high=rests[1],
+        sparse=bool(np.median(waits) > 1.5 * period or np.quantile(waits, 0.8) > 1.5 * period),
+    )  # fmt: skip
+    sample = (_held(values)[::every].clip(least - span, most + span) - offset) / scale
+    tag = replace(tag, memory=_memory(sample, every * period))
+    return tag, ((usual.min() - offset) / scale, (usual.max() - offset) / scale), sample
+
+
+def _stillness(
+    at: Array, readings: Array, least: float, most: float, patience: float
+) -> tuple[float, tuple[float, float]]:
+    """How long the tag may sit still, and the levels at which it may sit for ever."""
+    starts = np.flatnonzero(np.r_[True, np.diff(readings) != 0])
+    ends = np.r_[starts[1:], len(readings)] - 1
+    lengths, levels = at[ends] - at[starts], readings[starts]
+    long = lengths > patience / 2
+    rest_low = least if (long & (levels <= least)).any() else -np.inf
+    rest_high = most if (long & (levels >= most)).any() else np.inf
+    free = lengths[(levels > rest_low) & (levels < rest_high)]
+    if len(starts) < 0.05 * len(readings) and (len(starts) < 100 or not len(free)):
+        return np.inf, (-np.inf, np.inf)  # a setpoint: it seldom moves at all
+    # With a tag that is live, one long freeze in the history must not excuse the next.
+    longest = np.quantile(free, 0.99, method="higher") if len(free) else np.inf
+    return float(max(RUN_MARGIN * longest, patience)), (float(rest_low), float(rest_high))
+
+
+def _memory(sample: Array, step: float) -> float:
+    """The time constant of a first-order process with the same correlation over one step."""
+    change = 0.5 * np.mean(np.diff(sample) ** 2) / max(sample.var(), 1e-12)
+    return float(-step / np.log(1 - np.clip(change, 1e-4, 0.99)))
+
+
+def _relate(sample: Array, each: tuple[Tag, ...], step: float) -> tuple[Array, tuple[Tag, ...]]:
+    """Regress each tag on all the others, through the inverse of their covariance."""
+    mean = sample.mean(axis=0)
+    centred = sample - mean
+    # Slow tags give few independent rows, and then look related by chance.
+    memory = np.median([tag.memory for tag in each])
+    independent = max(len(sample) * min(step / (2 * memory), 1.0), 1.0)
+    ridge = 0.01 + 0.25 * len(each) / independent
+    precision = np.linalg.inv(centred.T @ centred / len(sample) + ridge * np.eye(len(each)))
+    peers = np.eye(len(each)) - precision / np.diag(precision)[:, None]
+    residuals = centred - centred @ peers.T
+    spread = np.maximum(centred.std(axis=0), 0.1)
+    unexplained = np.minimum(1.25 * residuals.std(axis=0) + 0.02, spread)
+    return peers, tuple(
+        replace(
+            tag, mean=float(mean[j]), spread=float(spread[j]), unexplained=float(unexplained[j]),
+            residual_memory=_memory(residuals[:, j], step),
+        )
+        for j, tag in enumerate(each)
+    )  # fmt: skip

@@ -1,0 +1,202 @@
+"""First training: from frames and labs to a bundle."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from softsensor.errors import DataError
+from softsensor.model.bundle import MEMORY_LABS, Bundle
+from softsensor.model.output import OutputModel
+from softsensor.model.samples import CENSORING, Samples
+from softsensor.model.tags import Tags
+from softsensor.model.windows import Windows
+from softsensor.tables import MAX_OUTPUTS, MAX_TAGS, Array, Frames, Lab, iso, standing
+from softsensor.training.assembly import believable, settle, untaught
+from softsensor.training.holdout import hold_out
+from softsensor.training.host import Host
+from softsensor.training.lags import choose_windows
+from softsensor.training.matching import match
+from softsensor.training.members import Tuned, fit_members
+from softsensor.training.options import TrainOptions
+from softsensor.training.plugins import Registry
+from softsensor.training.profile import learn_tags
+
+Progress = Callable[[float, str], None]
+
+FEWEST_LABS, MOST_LABS = 10, 20_000  # of each output; older ones are left out
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 300
+TAIL_NUMBERS = 500_000
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """One output's labs, matched to the plant."""
+
+    name: str
+    samples: Samples
+    reported: Array
+    doubts: np.ndarray
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Lessons":
+        return Lessons(self.name, self.samples[rows], self.reported[rows], self.doubts[rows])
+
+
+def train(
+    frames: Frames,
+    labs: Iterable[Lab],
+    options: TrainOptions | None = None,
+    until: float = np.inf,
+    progress: Progress = lambda share, step: None,
+    registry: Registry | None = None,
+) -> Bundle:
+    """Fit every output that has labs, from the frames before `until` and labs reported by then."""
+    options = options or TrainOptions()
+    host = Host(options, registry or Registry.discover())
+    frames = frames.between(end=until)
+    by_output = _standing(labs, frames, until)
+    warnings = list(host.registry.problems)
+    # One thread: these matrices are too small to gain, and the result must not depend on the cores.
+    with threadpool_limits(1):
+        progress(0.0, "Learning each tag's limits")
+        running = options.running.plain() if options.running else None
+        tags, ranges, unused = learn_tags(frames, running)
+        if unused:
+            warnings.append(f"Left out because they are constant or empty: {', '.join(unused)}.")
+        progress(0.05, "Finding dead times")
+        earlier = [labs[: _fitted(len(labs))] for labs in by_output.values()]
+        columns = [np.array([(lab.sampled_at, lab.value) for lab in labs]).T for labs in earlier]
+        windows = choose_windows(frames, tags, [(t, y) for t, y in columns], options.reach)
+        tags = tags.with_running(running) if running else tags
+        lessons = _match_all(frames, tags, windows, by_output, warnings)
+        fits = []
+        for index, each in enumerate(lessons):
+            progress(0.15 + 0.85 * index / len(lessons), f"Fitting {each.name}")
+            fits.append(_fit(each, windows, ranges[:, windows.tag], host, warnings))
+    progress(1.0, "Trained")
+    models, memory, reports = zip(*fits, strict=True)
+    report = {
+        "outputs": dict(zip(by_output, reports, strict=True)),
+        "warnings": warnings,
+        "frames": len(frames),
+        "first_frame": float(frames.times[0]),
+        "last_frame": float(frames.times[-1]),
+        "data_hash": _hash(frames, by_output),
+    }
+    tail = _tail(frames, tags, windows, lessons)
+    return Bundle(tags, windows, models, memory, *tail, options.model_dump(), report)
+
+
+def _standing(labs: Iterable[Lab], frames: Frames, until: float) -> dict[str, list[Lab]]:
+    """The latest revision of each lab known by `until`, by output and in order of sample time."""
+    if len(frames) < 3:
+        before = f" before {iso(until)}" if np.isfinite(until) else ""
+        raise DataError(f"there are only {len(frames)} frames{before}; training needs a history")
+    known = [lab for lab in labs if lab.known_by(until)]
+    by_output: dict[str, list[Lab]] = {lab.output: [] for lab in known}
+    start, end = frames.times[[0, -1]]
+    for lab in standing(known):
+        if start <= lab.sampled_at <= end:
+            by_output[lab.output].append(lab)
+    if not by_output:
+        raise DataError("there are no lab results to train on; check the labs and --train-until")
+    if len(frames.tags) > MAX_TAGS or len(by_output) > MAX_OUTPUTS:
+        raise DataError(
+            f"a sensor takes at most {MAX_TAGS} tags and {MAX_OUTPUTS} outputs, not "
+            f"{len(frames.tags)} and {len(by_output)}; choose some with --tags and --outputs"
+        )
+    for name, each in by_output.items():
+        if name in frames.tags:
+            raise DataError(f"{name} is both a tag and an output; leave it out of the frames")
+        _require(name, len({lab.sampled_at for lab in each}), f"from {iso(start)} to {iso(end)}")
+    return {name: each[-MOST_LABS:] for name, each in by_output.items()}
+
+
+def _require(name: str, count: int, where: str) -> None:
+    if count < FEWEST_LABS:
+        raise DataError(
+            f"{name} has {count} usable lab results {where}, and training needs {FEWEST_LABS}; "
+            "give a longer history, check that both files use one time zone, "
+            "or leave this output out with --outputs"
+        )
+
+
+def _fitted(count: int) -> int:
+    """How many labs come before the stretch that is held out."""
+    return count - min(max(round(HELD_OUT_SHARE * count), 3), MOST_HELD_OUT)
+
+
+def _match_all(
+    frames: Frames, tags: Tags, windows: Windows, labs: dict[str, list[Lab]], warnings: list[str]
+) -> list[Lessons]:
+    times = np.unique([lab.sampled_at for each in labs.values() for lab in each])
+    matches, lessons = match(frames, tags, windows, times), []
+    for name, each in labs.items():
+        rows = np.searchsorted(times, [lab.sampled_at for lab in each])
+        samples = Samples.of(times[rows], matches.features[rows], np.array([x.value for x in each]))
+        samples.censored[:] = [CENSORING[lab.censored] for lab in each]
+        reported = np.array([lab.reported_at or lab.sampled_at for lab in each])
+        found = matches.found[rows]
+        _require(name, found.sum(), "at times with frames and a running unit")
+        if not found.all():
+            count = (~found).sum()
+            warnings.append(f"{name}: {count} labs fall in gaps or stops, and were left out.")
+        lessons.append(Lessons(name, samples, reported, matches.doubts[rows])[found])
+    return lessons
+
+
+def _fit(
+    lessons: Lessons, windows: Windows, limits: Array, host: Host, warnings: list[str]
+) -> tuple[OutputModel, Samples, dict[str, Any]]:
+    """Fit on the earlier labs and test on the rest; then fit on all, starting from there."""
+    rng, name = np.random.default_rng(host.options.seed), lessons.name
+
+    def fit(part: Lessons, sound: np.ndarray, warm: Tuned | None) -> tuple[OutputModel, Tuned]:
+        samples = part.samples[sound] if sound.sum() >= FEWEST_LABS else part.samples
+        trusted = samples[believable(samples.values)]
+        tuned = fit_members(trusted, windows, host, rng, warm)
+        model = untaught(name, tuned.members, trusted, limits).learn(samples).model
+        return settle(model, trusted, windows), tuned
+
+    cut = _fitted(len(lessons.samples))
+    model, first = fit(lessons[:cut], lessons.doubts[:cut].mean(axis=1) < 0.15, None)
+    sound = model.learnable(lessons.doubts, windows)
+    if sound[cut:].sum() < 3 or sound.sum() < FEWEST_LABS:
+        warnings.append(f"{name}: tags that matter were faulty at most labs; check the frames.")
+        sound[:] = True
+    elif not sound.all():
+        warnings.append(f"{name}: {(~sound).sum()} labs were left out for faulty inputs.")
+    later, plausible = lessons[cut:][sound[cut:]], believable(lessons.samples.values)
+    scored = plausible[cut:][sound[cut:]]
+    if not plausible.all():
+        count = (~plausible).sum()
+        warnings.append(f"{name}: {count} labs lie far outside the rest; check them for typos.")
+    trial = hold_out(model, later.samples, later.reported, scored | ~scored.any())
+    model, _ = fit(lessons, sound, first)
+    model = replace(model, past_errors=trial.errors, past_scores=trial.scores)
+    report = trial.metrics | {"labs": int(sound.sum()), "convergence": first.curves}
+    return model, lessons.samples[sound][-MEMORY_LABS:], report
+
+
+def _tail(
+    frames: Frames, tags: Tags, windows: Windows, lessons: Sequence[Lessons]
+) -> tuple[Array, Array]:
+    """Enough frames to fill the windows, also for the labs that were still being analysed."""
+    delay = max(float(np.quantile(each.reported - each.samples.times, 0.99)) for each in lessons)
+    start = frames.times[-1] - windows.reach - 2 * delay - 2 * tags.max_gap
+    start = max(start, frames.times[-min(len(frames), TAIL_NUMBERS // len(tags))])
+    tail = frames.between(start).select(tags.names)
+    return tail.times.copy(), tail.values.copy()
+
+
+def _hash(frames: Frames, labs: dict[str, list[Lab]]) -> str:
+    digest = hashlib.sha256(repr((frames.tags, list(labs))).encode())
+    digest.update(frames.times.tobytes())
+    for first in range(0, len(frames), 10_000):
+        digest.update(frames.values[first : first + 10_000].tobytes())
+    for each in labs.values():
+        digest.update(np.array([(lab.sampled_at, lab.value) for lab in each]).tobytes())
+    return digest.hexdigest()
