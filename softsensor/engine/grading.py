@@ -1,0 +1,188 @@
+"""Give each value its interval and its quality.
+
+spread^2 = usual error^2 + members' disagreement + ageing since the last lab + extrapolation
+half width^2 = (calibration * spread)^2 + (z * error from doubtful tags)^2 + blend offset^2
+"""
+
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from softsensor.engine.predictions import Flag, Flags
+from softsensor.model.compiled import compiled
+from softsensor.model.output import OutputModel
+from softsensor.model.region import WATCHED
+from softsensor.model.screen import Codes, Fault, Screened
+from softsensor.model.tags import Tags
+from softsensor.model.windows import Indices, Windows
+from softsensor.tables import Array
+
+MARGIN = 0.1  # share of a feature's known range by which it may be passed
+USUAL_NOVELTY, UNFAMILIAR_NOVELTY = 20.0, 60.0  # squared Mahalanobis distances
+NAMED_SHARE = 0.1  # a tag matters if it moves the output by this share of its deviation
+INPUT, WARMING_UP, UNFAMILIAR, DRIFT, STOPPED, NO_DATA, BAD, UNLEARNABLE = (f.value for f in Flag)
+
+OUTPUT = np.dtype(
+    [
+        *((name, float) for name in ("error", "deviation", "tolerance", "matters", "calibration")),
+        *((name, float) for name in ("z", "offset", "blend_until", "blend_time")),
+        ("flags", np.int64), ("watched", np.uint32, WATCHED), ("form", float, (WATCHED + 1,) * 2),
+    ]
+)  # fmt: skip
+
+
+class Grader:
+    def __init__(self, tags: Tags, windows: Windows, outputs: int, coverage: float) -> None:
+        self._tags, self._windows = tags, windows
+        self.outputs = np.zeros(outputs, OUTPUT)
+        self.outputs["z"], self.outputs["blend_time"] = NormalDist().inv_cdf(0.5 + coverage / 2), 1
+        # For each output and feature: the dependence, and the lowest and highest known value.
+        self._features = np.zeros((3, outputs, len(windows)))
+        self._effects = np.zeros((outputs, len(tags)))
+        self.weights = self._effects.copy()
+        self._inside = np.zeros((2, len(windows)))
+        # The last frame's time, and when warm-up after the last gap or stop ends.
+        self.clock = np.array([-np.inf, -np.inf])
+
+    def update(self, index: int, model: OutputModel, calibration: float, drifting: bool) -> None:
+        output, region = self.outputs[index], model.state.region
+        matters = min(model.tolerance, NAMED_SHARE * model.deviation)
+        output["error"], output["deviation"] = model.usual_error, model.deviation
+        output["tolerance"], output["matters"] = model.tolerance, matters
+        output["calibration"], output["flags"] = calibration, DRIFT * drifting
+        output["watched"], output["form"] = region.novelty
+        dependence, margin = model.dependence(self._windows), MARGIN * (region.high - region.low)
+        self._features[:, index] = dependence, region.low - margin, region.high + margin
+        self._inside[:] = self._features[1].max(axis=0), self._features[2].min(axis=0)
+        effects = np.bincount(self._windows.tag, dependence, len(self._tags))
+        if running := self._tags.running:  # without it, nobody knows whether the unit runs
+            column = self._tags.names.index(running.tag)
+            effects[column] = max(effects[column], 1.01 * model.tolerance)
+        self._effects[index] = effects
+        self.weights = self._effects * (self._effects > 0.3 * self.outputs["matters"][:, None])
+
+    def blend(self, index: int, offset: float, start: float, seconds: float) -> None:
+        """Add an offset that runs down to nothing. The process's own moves pass at full speed."""
+        self.outputs[["offset", "blend_until", "blend_time"]][index] = (
+            offset,
+            start + seconds,
+            seconds,
+        )
+
+    def grade(
+        self, times: Array, seen: Screened, x: Array, doubts: Array, predicted: Sequence[Array]
+    ) -> tuple[Array, Array, Array, Flags]:
+        """Numbers as in `Predictions`, spreads, half widths and flags. Adds to `seen.faults`."""
+        shape = predicted[0].shape
+        out = np.empty((shape[0], 3, shape[1])), np.empty(shape), np.empty(shape)
+        flags = np.empty(shape, np.uint16)
+        _grade(
+            self.outputs, self._features, self._effects, self._inside, self._windows.tag,
+            self.clock, self._tags.max_gap, self._windows.reach,
+            times, seen.faults, seen.stopped, x, doubts, predicted[0], predicted[1], *out, flags,
+        )  # fmt: skip
+        return *out, flags
+
+
+@compiled
+def _novelty(output: Any, x: Array, i: int, lifted: Array) -> float:
+    for a in range(WATCHED):
+        lifted[a + 1] = x[i, output.watched[a]]
+    total = -1.0
+    for a in range(WATCHED + 1):
+        for b in range(WATCHED + 1):
+            total += lifted[a] * output.form[a, b] * lifted[b]
+    return total
+
+
+@compiled
+def _outside(
+    output: Any, features: Array, effects: Array, tag: Indices, x: Array, faults: Codes
+) -> tuple[int, float]:
+    """Flags, and how far the output is carried by features beyond their known range."""
+    flags, carried = 0, 0.0
+    for f in range(len(x)):
+        excess = max(features[1, f] - x[f], x[f] - features[2, f])
+        if excess > 0:
+            carried += features[0, f] * excess
+            if effects[tag[f]] * max(excess, 1.0) > output.matters:
+                flags = INPUT
+                if faults[tag[f]] == Fault.OK.value:
+                    faults[tag[f]] = Fault.EXTRAPOLATING.value
+    return flags | (BAD if flags and carried > 2 * output.deviation else 0), carried
+
+
+@compiled
+def _doubtful(
+    output: Any, dependence: Array, tag: Indices, doubts: Array, faults: Codes, warming: bool
+) -> tuple[int, float]:
+    """Flags, and the variance that doubtful features add."""
+    by_tag = np.zeros(len(faults))
+    for f in range(len(doubts)):
+        by_tag[tag[f]] += dependence[f] * doubts[f]
+    variance = 0.0
+    for j in range(len(faults)):
+        variance += by_tag[j] ** 2
+    if variance <= output.tolerance**2:
+        return 0, variance
+    flags = UNLEARNABLE | (WARMING_UP if warming else INPUT)
+    for j in range(0 if warming else len(faults)):
+        if faults[j] == Fault.OK.value and by_tag[j] ** 2 >= variance / max(len(faults), 10):
+            faults[j] = Fault.RECOVERING.value
+    return flags | (
+        BAD if variance > max(0.5 * output.deviation, output.error) ** 2 else 0
+    ), variance
+
+
+@compiled
+def _grade(
+    outputs: Any, features: Array, effects: Array, inside: Array, tag: Indices,
+    clock: Array, max_gap: float, reach: float,
+    times: Array, faults: Codes, stopped: Any, x: Array, doubts: Array,
+    values: Array, variances: Array,
+    numbers: Array, spreads: Array, half_widths: Array, flags: Flags,
+) -> None:  # fmt: skip
+    lifted = np.ones(WATCHED + 1)
+    for i in range(len(times)):
+        if stopped[i] or times[i] - clock[0] > max_gap:
+            clock[1] = times[i] + reach + max_gap * stopped[i]
+        clock[0] = times[i]
+        faulty = lost = beyond = 0
+        for j in range(faults.shape[1]):
+            faulty += faults[i, j] > 0
+            lost += faults[i, j] > Fault.UNCERTAIN.value and faults[i, j] != Fault.SPIKE.value
+        for f in range(x.shape[1]):
+            beyond += (x[i, f] < inside[0, f]) | (x[i, f] > inside[1, f])
+        for o in range(len(outputs)):
+            output = outputs[o]
+            found, added = output.flags, 0.0
+            variance = variances[i, o] + output.error**2
+            for j in range(faults.shape[1] if faulty else 0):
+                if 0 < faults[i, j] < Fault.RECOVERING.value and effects[o, j] > output.matters:
+                    vital = (
+                        effects[o, j] > output.tolerance and faults[i, j] > Fault.UNCERTAIN.value
+                    )
+                    found |= INPUT | (UNLEARNABLE if vital else 0)
+            if beyond:
+                more, carried = _outside(output, features[:, o], effects[o], tag, x[i], faults[i])
+                found, variance = found | more, variance + (0.25 * carried) ** 2
+            if len(doubts):
+                warming = times[i] <= clock[1]
+                more, added = _doubtful(output, features[0, o], tag, doubts[i], faults[i], warming)
+                found |= more
+            novelty = _novelty(output, x, i, lifted)
+            variance += output.error**2 * max(novelty - USUAL_NOVELTY, 0) / UNFAMILIAR_NOVELTY
+            found |= UNFAMILIAR if novelty > UNFAMILIAR_NOVELTY and not found & INPUT else 0
+            offset = output.offset * min(
+                max(output.blend_until - times[i], 0) / output.blend_time, 1
+            )
+            value = values[i, o] + offset
+            half = np.sqrt(output.calibration**2 * variance + output.z**2 * added + offset**2)
+            if stopped[i]:
+                found, value = STOPPED | BAD | UNLEARNABLE, np.nan
+            elif lost == faults.shape[1] or not np.isfinite(value + half):
+                found, value = (INPUT if lost else UNFAMILIAR) | BAD | UNLEARNABLE, np.nan
+            numbers[i, 0, o], numbers[i, 1, o], numbers[i, 2, o] = value, value - half, value + half
+            spreads[i, o], half_widths[i, o], flags[i, o] = np.sqrt(variance), half, found

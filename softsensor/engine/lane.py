@@ -1,0 +1,80 @@
+"""Everything that one output learns: its ledger, its live model, and its upkeep."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from softsensor.engine import monitor
+from softsensor.engine.ledger import Entry, LabState, Ledger
+from softsensor.engine.track import Track
+from softsensor.engine.upkeep import Upkeep
+from softsensor.model.bundle import MEMORY_LABS
+from softsensor.model.codec import stored
+from softsensor.model.output import OutputModel
+from softsensor.model.samples import Samples
+from softsensor.tables import Array, Lab
+
+USED = "matched to the frames at its sample time, and learned"
+HELD = "implausibly far from the prediction; it will be used if the next labs agree with it"
+
+
+@stored
+class SavedLane(NamedTuple):
+    track: Track
+    upkeep: Upkeep
+    calibration: float
+    retired: int
+
+
+@dataclass(eq=False)
+class Lane:
+    memory: Samples  # the bundle's labs
+    past_scores: Array
+    ledger: Ledger
+    track: Track
+    upkeep: Upkeep
+    calibration: float
+
+    @classmethod
+    def starting(cls, model: OutputModel, memory: Samples, coverage: float) -> "Lane":
+        calibration = monitor.calibration(model.past_scores, [], coverage)
+        track, upkeep = Track.starting("live", model), Upkeep(model.past_errors)
+        ledger = Ledger(len(model.sensitivity))
+        return cls(memory, model.past_scores, ledger, track, upkeep, calibration)
+
+    @property
+    def name(self) -> str:
+        return self.track.model.name
+
+    def was_trained_on(self, lab: Lab) -> bool:
+        times = self.memory.times
+        rows = slice(
+            times.searchsorted(lab.sampled_at), times.searchsorted(lab.sampled_at, "right")
+        )
+        return bool((self.memory.values[rows] == lab.value).any())
+
+    def learn(self, coverage: float) -> list[Entry]:
+        """Bring the models up to date. Returns the entries whose state has changed."""
+        met = self.track.sync(self.ledger)
+        for shadow in self.upkeep.shadows:
+            shadow.sync(self.ledger)
+        self.calibration = monitor.calibration(self.past_scores, self.ledger.usable, coverage)
+        return list(self.mark(met))
+
+    def mark(self, entries: list[Entry]) -> Iterator[Entry]:
+        for entry in entries:
+            state: LabState = "held" if entry.key in self.track.held else "used"
+            reason = HELD if state == "held" else USED
+            if (entry.state, entry.reason) != (state, reason):
+                entry.state, entry.reason = state, reason
+                yield entry
+
+    def recent_samples(self, held: bool) -> tuple[Samples, np.ndarray]:
+        """The latest labs, the bundle's included, and which of them the live model has learned."""
+        usable = self.ledger.usable[-MEMORY_LABS:]
+        usable = [entry for entry in usable if held or entry.state == "used"]
+        older = self.memory[max(len(self.memory) + len(usable) - MEMORY_LABS, 0) :]
+        samples = Samples.join([older, self.ledger.samples(usable)])
+        return samples, ~np.isin(samples.keys, list(self.track.held))

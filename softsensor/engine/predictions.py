@@ -1,0 +1,71 @@
+"""What a sensor publishes for a block of frames."""
+
+from dataclasses import dataclass
+from enum import IntFlag
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softsensor.model.screen import Codes, Fault
+from softsensor.tables import Array
+
+Flags = NDArray[np.uint16]
+QUALITIES = ("good", "uncertain", "bad")
+
+
+class Flag(IntFlag):
+    """Why a value is not good. With none it is good, with BAD it is bad, else uncertain."""
+
+    INPUT = 1  # a tag is to blame
+    WARMING_UP = 2
+    UNFAMILIAR = 4  # each tag is in range, but no lab has seen them in this combination
+    DRIFT = 8
+    STOPPED = 16
+    NO_DATA = 32
+    BAD = 64
+    UNLEARNABLE = 128  # a lab sampled now would teach the wrong thing
+
+
+SPOKEN = (Flag.STOPPED, Flag.NO_DATA, Flag.WARMING_UP, Flag.UNFAMILIAR, Flag.DRIFT)
+MOST_NAMED = 10  # tags in one output's reasons, those that it depends on most first
+
+
+def grade(flags: Flags) -> np.ndarray:
+    """Indices into QUALITIES."""
+    return (flags > 0).astype(np.uint8) + (flags & Flag.BAD.value > 0)
+
+
+@dataclass(slots=True)
+class Predictions:
+    model: int
+    outputs: tuple[str, ...]
+    tags: tuple[str, ...]
+    times: Array
+    numbers: Array  # (rows, 3, outputs): value, low, high. NaN only where bad.
+    flags: Flags  # (rows, outputs)
+    faults: Codes  # (rows, tags)
+    weights: Array  # (outputs, tags): how much each tag matters; 0 if too little to be named
+
+    def verdicts(self, row: int) -> tuple[dict[str, str], dict[str, list[str]]]:
+        """Each output's quality, and the reasons of those that are not good."""
+        qualities = [QUALITIES[level] for level in grade(self.flags[row])]
+        reasons = {
+            self.outputs[o]: self._reasons(row, o) for o in np.flatnonzero(self.flags[row]).tolist()
+        }
+        return dict(zip(self.outputs, qualities, strict=True)), reasons
+
+    def _reasons(self, row: int, output: int) -> list[str]:
+        flags, faults, weights = (
+            int(self.flags[row, output]),
+            self.faults[row],
+            self.weights[output],
+        )
+        reasons = [str(flag.name).lower() for flag in SPOKEN if flags & flag]
+        if flags & Flag.INPUT:
+            blamed = np.flatnonzero((faults > 0) & (weights > 0))
+            blamed = blamed if len(blamed) else np.flatnonzero(faults)
+            reasons += [
+                f"{Fault(faults[tag]).name.lower()}:{self.tags[tag]}"
+                for tag in blamed[np.argsort(-weights[blamed], kind="stable")][:MOST_NAMED]
+            ]
+        return reasons

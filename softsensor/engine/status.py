@@ -1,0 +1,58 @@
+"""A sensor's present state, as plain data for people and programs."""
+
+from typing import Any
+
+import numpy as np
+
+from softsensor.engine import monitor
+from softsensor.engine.lane import Lane
+from softsensor.engine.sensor import Sensor
+from softsensor.engine.upkeep import describe
+from softsensor.model.screen import Fault
+
+
+def status(sensor: Sensor) -> dict[str, Any]:
+    mode = "locked" if sensor.settings.locked else "frozen" if sensor.frozen else "learning"
+    return {
+        "model": sensor.version,
+        "labs": sum(len(lane.ledger) for lane in sensor.lanes.values()),
+        "mode": mode,
+        "t": sensor.clock if sensor.clock > -np.inf else None,
+        "tags": list(sensor.bundle.tags.names),
+        "aliases": dict(sensor.bundle.aliases),
+        "period": sensor.bundle.tags.period,
+        "faults": faults(sensor),
+        "outputs": {name: _output(lane) for name, lane in sensor.lanes.items()},
+        "counts": {"frames": 0} | dict(sensor.counts),
+        "earlier_models": [each.number for each in sensor.versions],
+    }
+
+
+def faults(sensor: Sensor) -> dict[str, str]:
+    """The tags that the last frame found fault with."""
+    codes, names = sensor.stream.screen.state["fault"], sensor.bundle.tags.names
+    return {names[tag]: Fault(int(codes[tag])).name.lower() for tag in np.flatnonzero(codes)}
+
+
+def _output(lane: Lane) -> dict[str, Any]:
+    upkeep, ledger = lane.upkeep, lane.ledger
+    _, errors = monitor.published_errors(ledger.usable[-monitor.RECENT_LABS :])
+    shadows = upkeep.standings(lane.track, ledger) if upkeep.shadows else []
+    stage = (
+        "awaiting_approval" if upkeep.approved
+        else "shadow" if shadows
+        else "retraining" if upkeep.running
+        else "drift" if upkeep.changed_at is not None
+        else "steady"
+    )  # fmt: skip
+    return {
+        "labs": len(ledger),
+        "pending": len(ledger.waiting),
+        "held": len(lane.track.held),
+        "last_sampled_at": ledger.usable[-1].lab.sampled_at if ledger.usable else None,
+        "error": monitor.level(errors) if len(errors) else None,
+        "usual_error": monitor.level(upkeep.reference),
+        "stage": stage,
+        "drift_since": upkeep.changed_at,
+        "candidates": [describe(*pair) for pair in shadows],
+    }

@@ -1,0 +1,146 @@
+"""The path of a frame: screen, window features, model, grade, archive."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softsensor.engine.archive import Past, inputs
+from softsensor.engine.grading import Grader
+from softsensor.engine.predictions import Flag, Predictions
+from softsensor.model.bundle import Bundle
+from softsensor.model.codec import stored
+from softsensor.model.output import OutputModel
+from softsensor.model.predictor import Predictor
+from softsensor.model.screen import Screen
+from softsensor.model.windows import Trail
+from softsensor.tables import Array, Block, Frames
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Moment:
+    """The plant at a lab's sample time, and what was published for one output then."""
+
+    features: NDArray[np.float32]
+    published: float  # NaN if nothing was
+    spread: float
+    half_width: float
+
+
+@stored
+class SavedStream(NamedTuple):
+    layout: int
+    screen: bytes
+    clock: tuple[float, ...]
+    blends: tuple[tuple[float, ...], ...]
+
+
+class Stream:
+    def __init__(self, bundle: Bundle, past: Past, coverage: float) -> None:
+        self._bundle, self.past = bundle, past
+        self._names = bundle.output_names, bundle.tags.names
+        self.screen, self._trail = Screen(bundle.tags), self._new_trail()
+        self.grader = Grader(bundle.tags, bundle.windows, len(bundle.outputs), coverage)
+        self._models, self._predictor = list(bundle.outputs), Predictor(bundle.outputs)
+        self._stale = False
+
+    def _new_trail(self) -> Trail:
+        tags = self._bundle.tags
+        return Trail(self._bundle.windows, tags.max_gap, tags.column("memory"))
+
+    def serve(self, index: int, model: OutputModel, calibration: float, drifting: bool) -> None:
+        self._stale |= model is not self._models[index]
+        self._models[index] = model
+        self.grader.update(index, model, calibration, drifting)
+
+    def predict(self, block: Block, model: int) -> Predictions:
+        if self._stale:
+            self._predictor, self._stale = Predictor(self._models, self._predictor), False
+        times, seen = block.times, self.screen.check(*block)
+        self._trail.extend(times, seen.values, seen.doubt)
+        x, doubts = self._trail.means(times, seen.values), self._trail.doubts(times, seen.doubt)
+        predicted = self._predictor.predict(times, x)
+        numbers, spreads, widths, flags = self.grader.grade(times, seen, x, doubts, predicted)
+        self.past.add(times, seen.values, seen.doubt, numbers[:, 0], spreads, widths, flags)
+        return Predictions(
+            model, *self._names, times, numbers, flags, seen.faults, self.grader.weights
+        )
+
+    def prime(self) -> None:
+        """Run the end of the training history through, publishing nothing."""
+        bundle = self._bundle
+        block = Frames(bundle.tail_times, bundle.tags.names, bundle.tail_values).block()
+        seen = self.screen.check(*block)
+        self._trail.extend(block.times, seen.values, seen.doubt)
+        nothing = np.full((len(block.times), len(bundle.outputs)), np.nan)
+        flags = np.outer(seen.stopped, [Flag.STOPPED | Flag.UNLEARNABLE] * len(bundle.outputs))
+        self.past.add(block.times, seen.values, seen.doubt, nothing, nothing, nothing, flags)
+        self.grader.clock[0] = block.times[-1]
+        self.screen.expect_all()
+
+    def refill(self, clock: float) -> None:
+        """Rebuild the windows from the archive, after a restart or a change of bundle or clock."""
+        self._trail = self._new_trail()
+        rows = self.past.rows(clock - self._bundle.windows.reach, clock)
+        if len(rows):
+            self._trail.extend(*inputs(rows))
+
+    def rewind(self, time: float) -> None:
+        self.past.rewind(time)
+        self.screen.rewind(time)
+        self.grader.clock[:] = -np.inf
+        self.grader.outputs["offset"] = 0
+        self.refill(time)
+
+    def moment(self, index: int, time: float) -> Moment | str:
+        """The plant at this time, or why a lab sampled then cannot be used."""
+        windows, model = self._bundle.windows, self._models[index]
+        recalled = self._recall(time)
+        if recalled is None:
+            return "no frames were received around its sample time"
+        row, x, doubts = recalled
+        if row["flags"][index] & Flag.STOPPED.value:
+            return "the unit was stopped at its sample time"
+        doubtful = len(doubts) and not model.learnable(doubts, windows)[0]
+        if doubtful or row["flags"][index] & Flag.UNLEARNABLE.value:
+            return "tags that matter were faulty or warming up at its sample time"
+        published = (float(row[field][index]) for field in ("published", "spread", "half_width"))
+        return Moment(x[0].astype(np.float32), *published)
+
+    def _recall(self, time: float) -> tuple[np.void, Array, Array] | None:
+        rows = self.past.rows(time - self._bundle.windows.reach, time)
+        times, values, doubt = inputs(rows)
+        before, after = times.searchsorted(time, "right") - 1, times.searchsorted(time)
+        if (
+            before < 0
+            or after == len(times)
+            or times[after] - times[before] > self._bundle.tags.max_gap
+        ):
+            return None
+        trail, at, held, end = self._new_trail(), np.array([time]), [before], max(before, after) + 1
+        trail.extend(times[:end], values[:end], doubt[:end])
+        return rows[before], trail.means(at, values[held]), trail.doubts(at, doubt[held])
+
+    def values_at(self, time: float, models: Sequence[OutputModel] | None = None) -> Array:
+        """What these models, or those being served, make of a past moment; NaN if unknown."""
+        models, recalled = models or self._models, self._recall(time)
+        if recalled is None:
+            return np.full(len(models), np.nan)
+        return Predictor(models).predict(np.array([time]), recalled[1])[0][0]
+
+    def save(self) -> SavedStream:
+        outputs = self.grader.outputs
+        blends: Any = outputs[["offset", "blend_until", "blend_time"]].tolist()
+        layout, clock = len(self.past.layouts) - 1, tuple(self.grader.clock.tolist())
+        return SavedStream(layout, self.screen.state.tobytes(), clock, tuple(blends))
+
+    def restore(self, saved: SavedStream) -> None:
+        layout = self.past.layouts[saved.layout]
+        self.screen.carry_over(layout.tags, saved.screen)
+        self.grader.clock[:] = saved.clock
+        for name, (offset, until, seconds) in zip(layout.outputs, saved.blends, strict=True):
+            self.grader.blend(self._names[0].index(name), offset, until - seconds, seconds)
+        self.refill(saved.clock[0])

@@ -1,0 +1,45 @@
+"""Decide whether a candidate does better than the live model, on labs that neither had seen."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from softsensor.engine.monitor import level
+from softsensor.engine.track import Track
+
+FEWEST_LABS, MOST_LABS = 12, 40
+# Paired t statistics. An early verdict needs a clear one, since the test is repeated at each lab.
+CLEAR, LEANING = 2.2, 0.5
+# A candidate that has dropped the longer history has more to lose by winning through luck.
+SHORT_HISTORY_MARGIN = 0.8
+
+
+class Standing(NamedTuple):
+    verdict: Literal["better", "worse", "open"]
+    labs: int
+    error: float
+    live_error: float
+
+
+def judge(candidate: Track, live: Track, keys: list[int]) -> Standing:
+    """`keys` are the labs that came after the candidate was fitted."""
+    keys = [
+        key
+        for key in keys
+        if key in candidate.errors
+        and key in live.errors
+        and not (key in candidate.held and key in live.held)
+    ]
+    if not keys:
+        return Standing("open", 0, np.nan, np.nan)
+    errors = np.abs([[track.errors[key] for key in keys] for track in (candidate, live)])
+    new, old = np.minimum(errors, 4 * max(map(level, errors))) ** 2
+    gains = old - new
+    statistic = gains.mean() * len(keys) ** 0.5 / (gains.std() + 1e-300)
+    margin = SHORT_HISTORY_MARGIN * (candidate.name == "since_change")
+    verdict: Literal["better", "worse", "open"] = "open"
+    if len(keys) >= MOST_LABS:
+        verdict = "better" if statistic > LEANING + margin else "worse"
+    elif len(keys) >= FEWEST_LABS and not -CLEAR < statistic < CLEAR + margin / 2:
+        verdict = "better" if statistic > 0 else "worse"
+    return Standing(verdict, len(keys), float(new.mean() ** 0.5), float(old.mean() ** 0.5))
