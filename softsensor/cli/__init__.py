@@ -9,7 +9,11 @@ from softsensor.errors import SoftsensorError
 
 # Command name: the module of this package that defines it.
 COMMANDS = {
+    "train": "train",
+    "predict": "predict",
+    "replay": "replay",
     "convert": "convert",
+    "plugins": "plugins",
 }
 
 

@@ -1,0 +1,1 @@
+"""Run history through the engine, and judge what it would have published."""

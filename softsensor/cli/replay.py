@@ -1,0 +1,55 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from softsensor.cli.output import NEW_FILE, check_destination, print_table
+from softsensor.cli.progress import progress_bar
+from softsensor.cli.training import Request, training_options
+from softsensor.errors import ConfigError
+
+if TYPE_CHECKING:
+    from softsensor.backtest.replay import Run
+    from softsensor.tables import Lab
+
+
+@click.command()
+@click.option("--out", required=True, type=NEW_FILE, help="The predictions file to write.")
+@click.option("--retrain/--no-retrain", default=True, help="Whether drift starts a retrain.")
+@training_options
+def replay(request: Request, out: Path, retrain: bool) -> None:
+    """Train on early history, and run the rest as the plant would have."""
+    from softsensor.backtest.replay import replay, require_report_times, unseen
+    from softsensor.data import write_table
+    from softsensor.engine.settings import Settings
+
+    if not request.train_until:
+        raise ConfigError("replay needs --train-until, the time at which the sensor would go live")
+    check_destination(out, *request.frames, *request.labs)
+    history, until = request.history(), request.until()
+    require_report_times(history.labs)
+    frames, labs = history.frames.between(until), unseen(history.labs, until)
+    if not len(frames):
+        raise ConfigError(
+            f"no frames come after --train-until {request.train_until}; choose earlier"
+        )
+    bundle = request.train(history)
+    with progress_bar() as progress:
+        run = replay(bundle, frames, labs, Settings(retrain=retrain), progress)
+    write_table(out, run.times, run.columns())
+    _print_scores(run, labs)
+    click.echo(f"Wrote {len(run.times)} rows to {out}.")
+
+
+def _print_scores(run: "Run", labs: list["Lab"]) -> None:
+    from softsensor.backtest.scores import at_labs, score
+
+    rows = []
+    for name in run.outputs:
+        kinds = [event["kind"] for event in run.events if event.get("output") == name]
+        scores = score(*at_labs(run, labs, name)[1:])
+        rows.append([name, *scores, kinds.count("retrain_started"), kinds.count("promoted")])
+    click.echo("What was published, against the labs that came later:")
+    print_table(
+        ("output", "labs", "RMSE", "MAE", "R²", "bias", "coverage", "retrains", "promoted"), rows
+    )

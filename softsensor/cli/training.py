@@ -1,0 +1,139 @@
+"""The options and steps that the commands which train a model share."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from softsensor.cli.output import FILE, print_table
+from softsensor.cli.progress import progress_bar
+from softsensor.cli.reading import DURATION, load_history, reading_options
+from softsensor.data import ReadOptions
+from softsensor.errors import ConfigError
+
+if TYPE_CHECKING:
+    from softsensor.data import History
+    from softsensor.model.bundle import Bundle
+    from softsensor.training.options import TrainOptions
+
+
+def _settings(ctx: Any, param: Any, given: Sequence[str]) -> dict[str, Any] | None:
+    def value(text: str) -> Any:
+        try:
+            return json.loads(text)
+        except ValueError:
+            return text
+
+    if not all("=" in each for each in given):
+        raise click.BadParameter("write it as NAME=VALUE")
+    return {name: value(text) for name, text in (each.split("=", 1) for each in given)} or None
+
+
+def _running(ctx: Any, param: Any, given: str | None) -> dict[str, str] | None:
+    if given is None:
+        return None
+    for sign, side in ((">", "above"), ("<", "below")):
+        tag, found, level = given.rpartition(sign)
+        if found and tag.strip():
+            return {"tag": tag.strip(), side: level.strip()}
+    raise click.BadParameter("write it as 'TAG>NUMBER' or 'TAG<NUMBER'")
+
+
+def _strategy_option(flag: str, name: str, kind: str) -> Callable[[Any], Any]:
+    help = f"An option of the {kind}."
+    return click.option(
+        flag, name, multiple=True, metavar="NAME=VALUE", callback=_settings, help=help
+    )
+
+
+# Each is the field of TrainOptions with the same name.
+_MODEL_OPTIONS = {
+    "centers": click.option("--centers", metavar="NAME", help="Centre selector [kmeans]."),
+    "center_options": _strategy_option("--center-option", "center_options", "centre selector"),
+    "optimizer": click.option("--optimizer", metavar="NAME", help="Optimizer [lbfgs]."),
+    "optimizer_options": _strategy_option("--optimizer-option", "optimizer_options", "optimizer"),
+    "seed": click.option("--seed", type=int, help="Seed of all random choices [0]."),
+    "units": click.option("--units", type=int, help="Units in a hidden layer."),
+    "budget": click.option("--budget", type=int, help="Points that each search may score."),
+    "reach": click.option("--reach", type=DURATION, help="Longest dead time to look for."),
+    "running": click.option(
+        "--running", metavar="'TAG>NUMBER'", callback=_running, help="When the unit is running."
+    ),
+}
+_HISTORY_OPTIONS = (
+    click.argument("frames", nargs=-1, required=True, type=FILE),
+    click.option("--labs", multiple=True, type=FILE, help="A file of lab results."),
+    click.option("--outputs", metavar="A,B", help="Columns of FRAMES, or labs, to predict."),
+    click.option("--lab-delay", type=DURATION, help="From sample to report, if files do not say."),
+    click.option("--train-until", metavar="TIME", help="Train on what was known at this time."),
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to train on, and how."""
+
+    frames: Sequence[Path]
+    labs: Sequence[Path]
+    outputs: str | None
+    lab_delay: float | None
+    train_until: str | None
+    reading: ReadOptions
+    model: dict[str, Any]
+
+    def options(self) -> "TrainOptions":
+        from softsensor.training.options import TrainOptions
+
+        return TrainOptions.check(self.model)
+
+    def until(self) -> float:
+        from softsensor.data import parse_time
+
+        return parse_time(self.train_until, self.reading) if self.train_until else float("inf")
+
+    def history(self) -> "History":
+        if not self.labs and not self.outputs:
+            raise ConfigError(
+                "say what to predict: --labs FILE, or --outputs with columns of FRAMES"
+            )
+        outputs = [name.strip() for name in (self.outputs or "").split(",") if name.strip()]
+        return load_history(self.frames, self.labs, outputs, self.reading, self.lab_delay)
+
+    def train(self, history: "History") -> "Bundle":
+        from softsensor.training.train import train
+
+        with progress_bar() as progress:
+            bundle = train(history.frames, history.labs, self.options(), self.until(), progress)
+        for warning in bundle.report["warnings"]:
+            click.echo(f"warning: {warning}", err=True)
+        return replace(bundle, aliases=dict(self.reading.aliases))
+
+
+def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the history, model and reader options; the command receives `request: Request`."""
+
+    @wraps(command)
+    def gather(**given: Any) -> Any:
+        model = {name: value for name in _MODEL_OPTIONS if (value := given.pop(name)) is not None}
+        names = ("frames", "labs", "outputs", "lab_delay", "train_until", "reading")
+        request = Request(**{name: given.pop(name) for name in names}, model=model)
+        request.options(), request.until()  # refuse a bad option before reading large files
+        return command(request=request, **given)
+
+    decorated = reading_options(gather)
+    for option in reversed([*_HISTORY_OPTIONS, *_MODEL_OPTIONS.values()]):
+        decorated = option(decorated)
+    return decorated
+
+
+def print_metrics(bundle: "Bundle") -> None:
+    click.echo("Errors on the latest labs, each predicted before the model had seen it:")
+    fields = ("labs", "tested_labs", "rmse", "mae", "r2", "rmse_without_labs")
+    print_table(
+        ("output", "labs", "tested", "RMSE", "MAE", "R²", "RMSE with no lab updates"),
+        ([name, *map(each.get, fields)] for name, each in bundle.report["outputs"].items()),
+    )
