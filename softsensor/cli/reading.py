@@ -56,6 +56,12 @@ _OPTIONS = (
         type=click.Choice(["dmy", "mdy", "ymd"]),
         help="How to read a date such as 01/02/2024.",
     ),
+    click.option("--lab-timezone", metavar="NAME", help="The zone of lab files, if it differs."),
+    click.option(
+        "--lab-date-order",
+        type=click.Choice(["dmy", "mdy", "ymd"]),
+        help="The date order of lab files, if it differs.",
+    ),
     click.option("--period", type=DURATION, help="Time between rows, if there is no time column."),
     click.option(
         "--decimal", type=click.Choice([".", ","]), help="How to read a number such as 1,234."

@@ -9,6 +9,16 @@ from softsensor.data.words import plain
 
 ORDERS = ("dmy", "mdy", "ymd")
 CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[AaPp]\.? ?[Mm]\.?)?"
+MIDNIGHT = r"[T ]0?0:00(:00(\.0+)?)?$"
+# Rarer ways to write a time of day, and how to turn each into the usual one.
+RESPELLINGS = {
+    r"^((?:19|20)\d{6})[T _]?(\d\d)(\d\d)(\d\d)(Z?)$": "$1 $2:$3:$4$5",
+    r"^((?:19|20)\d{6})[T _]?(\d\d)(\d\d)$": "$1 $2:$3",
+    r"^([\d./-]{8,10}) (\d\d?)\.(\d\d)\.(\d\d)$": "$1 $2:$3:$4",
+    r"(\d:\d\d:\d\d):(\d{3})$": "$1.$2",
+    r"^(\d\d[A-Za-z]{3}\d{4}):": "$1 ",
+    r"^1899-12-3[01][T ]": "",  # how databases keep a time of day
+}
 _MONTHS = [
     re.compile(rf"(?:{starts})[a-z]*")
     for starts in (
@@ -85,10 +95,13 @@ def fitting_orders(texts: Iterable[str]) -> list[str]:
     return list({tuple(read): order for order, read in reversed(days.items())}.values())[::-1]
 
 
+@lru_cache(maxsize=1 << 12)
 def kind_of_time(cell: str) -> str | None:
-    """ "date", "clock" or "stamp" (both), or None for a cell that is no time."""
+    """One of date, clock and stamp (which has both), or None for a cell that is no time."""
     if not 4 <= len(cell) <= 64 or re.fullmatch(r"[-+]?\d*[.,]?\d*(?:[eE].*)?", cell):
         return None
+    for pattern, usual in RESPELLINGS.items():
+        cell = re.sub(pattern, usual.replace("$", "\\"), cell)
     rest, clocks = re.subn(rf"T?{CLOCK}\s*(?:[A-Z]{{1,5}}\b)?\s*(?:[-+][\d:]+)?", " ", cell)
     if clocks and not rest.strip():
         return "clock"

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime, time, timedelta
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile, ZipFile, is_zipfile
 
 import polars as pl
 import polars.selectors as cs
@@ -17,6 +19,8 @@ from softsensor.data.numbers import EITHER
 from softsensor.data.options import matches
 from softsensor.data.text import text_grid
 from softsensor.errors import DataError
+
+LARGEST_WORKBOOK = 2_000_000_000  # bytes unpacked; unlike other files, a sheet is loaded whole
 
 
 def open_grids(path: Path, sheet: str | None, encoding: str | None) -> list[Grid]:
@@ -32,7 +36,7 @@ def open_grids(path: Path, sheet: str | None, encoding: str | None) -> list[Grid
         if magic.startswith(b"\x1f\x8b"):
             raise DataError(f"{path.name} is compressed; unpack it first")
         return [_parquet(path) if magic == b"PAR1" else text_grid(path, encoding)]
-    except (CalamineError, pl.exceptions.PolarsError) as error:
+    except (BadZipFile, CalamineError, pl.exceptions.PolarsError) as error:
         raise DataError(
             f"{path.name} cannot be opened ({str(error).splitlines()[0]}); "
             "export it again as CSV, Parquet or a workbook with no password"
@@ -42,16 +46,18 @@ def open_grids(path: Path, sheet: str | None, encoding: str | None) -> list[Grid
 
 
 def _sheets(path: Path, pattern: str | None) -> list[Grid]:
+    if is_zipfile(path):
+        with ZipFile(path) as archive:
+            if sum(part.file_size for part in archive.infolist()) > LARGEST_WORKBOOK:
+                raise DataError(f"{path.name} unpacks to over 2 GB; export it as CSV or Parquet")
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
     names = [name for name in book.sheet_names if matches(pattern or "*", name)]
     if not names:
         raise DataError(f"{path.name} has no sheet {pattern!r}; it has {listed(book.sheet_names)}")
+    read = partial(book.get_sheet_by_name, load_merged_cells=False)
     several = len(book.sheet_names) > 1
-    return [
-        _sheet(f"{path.name} [{name}]" if several else path.name, book.get_sheet_by_name(name))
-        for name in names
-    ]
+    return [_sheet(f"{path.name} [{name}]" if several else path.name, read(name)) for name in names]
 
 
 def _sheet(source: str, sheet: CalamineSheet) -> Grid:

@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import polars as pl
 
-from softsensor.data.layout import Group
 from softsensor.data.merging import Piece
 from softsensor.data.notes import listed, quoted
 from softsensor.data.numbers import split_limits
 from softsensor.data.options import matches
 from softsensor.data.quality import Quality
 from softsensor.data.table import Table, text_of
+from softsensor.data.timing import Group
 from softsensor.data.words import clean_name
 from softsensor.data.zones import refuse_repeated_hour, to_utc
 from softsensor.errors import DataError

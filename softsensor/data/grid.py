@@ -43,7 +43,7 @@ def block_of(source: str, rows: Sequence[Row], width: int) -> pl.DataFrame:
     for line, cells in rows:
         if len(cells) > width and any(cell.strip() for cell in cells[width:]):
             raise DataError(
-                f"{source}, line {line}: {len(cells)} cells, but the table has {width} columns; "
+                f"{source}, line {line}: {len(cells)} cells, but the table has {width}; "
                 "name every column, and put quotes around a cell that holds the separator"
             )
     padded = ([*cells[:width], *[""] * (width - len(cells))] for _, cells in rows)

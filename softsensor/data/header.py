@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 from softsensor.data.aligned import is_data
 from softsensor.data.dates import kind_of_time
@@ -20,7 +19,7 @@ class Header:
     line: int  # the data comes after this line
     names: list[str]
     samples: list[list[str]]  # for each column, some of its filled cells
-    rows: int  # how many rows the samples come from
+    rows: list[list[str]]  # the first rows of data, each as wide as the header
     skipped: list[int]  # filled lines above the header
     invented: bool
 
@@ -41,7 +40,6 @@ def find_header(grid: Grid) -> Header:
         if column is None or not kind_of_time(_cell(cells, column))
     ]
     data = [cells for _, cells in filled[first:]]
-    data = data[:: 1 + len(data) // SAMPLE_ROWS]
     above = [row for row in above if sum(map(bool, row[1])) > 1 or sum(map(bool, data[0])) <= 2]
     blank = max((n for n, cells in grid.head if not any(cells) and n < filled[first][0]), default=0)
     if above:
@@ -51,9 +49,19 @@ def find_header(grid: Grid) -> Header:
     else:
         line = filled[first][0] - 1
         names = [f"column_{i + 1}" for i in range(max(map(len, data)))]
-    samples = [[cell for row in data if (cell := _cell(row, i))] for i in range(len(names))]
+    rows = [[_cell(cells, i) for i in range(len(names))] for cells in data]
+    columns = ([cell for cell in column if cell] for column in zip(*rows, strict=True))
+    samples = [cells[:: 1 + len(cells) // SAMPLE_ROWS] for cells in columns]
+    for i in range(1, len(names)):  # a tag's name above its times, and none above its values
+        over_times = samples[i - 1] and kind_of_time(samples[i - 1][0]) and samples[i]
+        if not names[i] and over_times and not _says_time(names[i - 1]):
+            names[i - 1 : i + 1] = "", names[i - 1]
     skipped = [number for number, _ in filled if number < line + (not above)]
-    return Header(line, names, samples, len(data), skipped, not above)
+    return Header(line, names, samples, rows, skipped, not above)
+
+
+def _says_time(name: str) -> bool:
+    return is_called("time", name) or is_called("sampled", name)
 
 
 def _cell(cells: Sequence[str], column: int) -> str:
@@ -62,13 +70,12 @@ def _cell(cells: Sequence[str], column: int) -> str:
 
 def _first_data(rows: list[Row]) -> tuple[int, int | None]:
     """The first row of data, and a column that holds its time."""
-    kind = lru_cache(None)(kind_of_time)
     spread = rows[::-1][:: 1 + len(rows) // 12]
-    timed = Counter(i for _, cells in spread for i, cell in enumerate(cells) if kind(cell))
+    timed = Counter(i for _, cells in spread for i, cell in enumerate(cells) if kind_of_time(cell))
     numeric = sum(any(map(is_number, cells)) for _, cells in spread)
     for column, count in timed.most_common(1):
         if 3 * count >= numeric:
-            dated = [i for i, (_, cells) in enumerate(rows) if kind(_cell(cells, column))]
+            dated = [i for i, (_, cells) in enumerate(rows) if kind_of_time(_cell(cells, column))]
             return next((i for i in dated if any(map(is_number, rows[i][1]))), dated[0]), column
     for i, (_, cells) in enumerate(rows):
         numbers, texts = sum(map(is_data, cells)), sum(map(bool, cells))
@@ -78,10 +85,18 @@ def _first_data(rows: list[Row]) -> tuple[int, int | None]:
     return next((i for i, row in enumerate(rows) if any(map(is_data, row[1]))), len(rows)), None
 
 
-def _merit(row: Row, time_column: int | None, last_blank: int) -> tuple[int, bool, bool]:
-    """A header names the most columns differently; ties go to one that says "time"."""
+def _merit(row: Row, time_column: int | None, last_blank: int) -> tuple[int, ...]:
+    """A header names the most columns; ties go to one that says "time", then to the first."""
     line, cells = row
-    names = {c for i, c in enumerate(cells) if c and i != time_column and not UNIT.fullmatch(c)}
-    timed = any(is_called("time", cell) or is_called("sampled", cell) for cell in cells)
-    # One name short is forgiven, so that a row of descriptions cannot win over a repeated tag.
-    return len(names) + timed, timed, line > last_blank
+    names = [c for i, c in enumerate(cells) if c and i != time_column and not UNIT.fullmatch(c)]
+    names = [name for name in names if name.lower() != "value"]
+    distinct = len(set(names))
+    timed = any(map(_says_time, cells))
+    worded = not any(map(is_number, names))
+    return (
+        (len(names) if distinct > 1 else distinct) + timed,
+        timed,
+        worded,
+        distinct,
+        line > last_blank,
+    )

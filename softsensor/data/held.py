@@ -1,8 +1,10 @@
 """Finds the real results in a column that a historian held or interpolated between them.
 
-A row is judged by the rows up to the next result, and by the first `_WARM_UP` rows, so that what
-comes later in a file does not change it.
+A row is judged by the rows before it and those up to the next result, so that what comes later
+in a file does not change it. Only the first few rows are judged together.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,10 +27,9 @@ def real_results(times: Array, values: Array, spacing: float) -> Mask:
     close = np.r_[False, np.diff(times) <= spacing]
     same = np.r_[False, np.diff(values) == 0]
     held = (same & _habit(same & close)) | _long_runs(same & close)
-    inside = _inside_rounded_lines(times, values, close)
     between = np.r_[False, _on_line(times, values), False] & close & np.roll(close, -1) & ~same
     exact = between & (_habit(between) | _long_runs(between))
-    rounded = inside & _habit(inside)
+    rounded = _inside_rounded_lines(times, values, close)
     # The ends of a rounded line are results, even where rounding hides the corner.
     corners = ~rounded & (np.roll(rounded, 1) | np.roll(rounded, -1))
     return ~(held | exact | rounded) | corners
@@ -56,18 +57,32 @@ def _on_line(times: Array, values: Array) -> Mask:
 
 
 def _resolution(values: Array) -> Array:
-    """The last decimal place that each value and the few before it were written to."""
+    """The last decimal place that values have lately been written to."""
     place = np.zeros(len(values))
     for decimals in range(9, -1, -1):
         place[np.round(values, decimals) == values] = 10.0**-decimals
-    padded = np.r_[np.full(7, place[:8].min()), place]
-    finest = np.lib.stride_tricks.sliding_window_view(padded, 8).min(axis=1)
+    padded = np.r_[np.full(_WINDOW - 1, place[:_WINDOW].min()), place]
+    finest = np.lib.stride_tricks.sliding_window_view(padded, _WINDOW).min(axis=1)
     return finest + 2e-7 * np.abs(values)
 
 
 def _inside_rounded_lines(times: Array, values: Array, close: Mask) -> Mask:
-    """The inner rows of long stretches that are straight but for rounding."""
-    inside = np.zeros(len(values), bool)
+    """The inner rows of sloping lines, where such lines are the habit."""
+    sloping, inside = np.zeros((2, len(values)), bool)
+    trust = 0  # among sloping lines, a nearly level one is interpolated too
+    for start, corner in _lines(times, values, close):
+        steps = np.diff(values[start : corner + 1])
+        rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
+        if min(rises, falls) == 0:
+            sloping[start:corner] = slopes = rises + falls >= _FEWEST_STEPS
+            habit = sloping[max(corner - _WINDOW, 0) : corner].mean() >= _HABIT
+            inside[start + 1 : corner] = (slopes and habit) or (trust > 0 and rises + falls > 0)
+            trust = 2 if slopes and habit else trust - 1
+    return inside
+
+
+def _lines(times: Array, values: Array, close: Mask) -> Iterator[tuple[int, int]]:
+    """The first and last row of each long stretch that is straight but for rounding."""
     t, y, slack, near = (a.tolist() for a in (times, values, _resolution(values), close))
     start = 0
     while start < len(y) - 1:
@@ -83,12 +98,10 @@ def _inside_rounded_lines(times: Array, values: Array, close: Mask) -> Mask:
             start += 1
             continue
         corner = end - 1
-        if end < len(y) and near[end]:  # the corner is the row farthest from the chord
-            rows = slice(start, end + 1)
-            chord = np.interp(times[rows], (t[start], t[end]), (y[start], y[end]))
-            corner = start + max(int(np.abs(values[rows] - chord).argmax()), (end - start) // 2)
-        steps = np.diff(values[start : corner + 1])
-        rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
-        inside[start + 1 : corner] = min(rises, falls) == 0 and rises + falls >= _FEWEST_STEPS
+        if low > high:  # rounding hid the bend for a while: it is farthest from a chord across it
+            beyond = min(end + (end - start) // 2, len(y) - 1)
+            rows = slice((start + end) // 2, end)
+            chord = np.interp(times[rows], (t[start], t[beyond]), (y[start], y[beyond]))
+            corner = rows.start + int(np.abs(values[rows] - chord).argmax())
+        yield start, corner
         start = corner
-    return inside

@@ -122,7 +122,7 @@ def _frames(
 
 
 def _labs(files: Sequence[Path], options: ReadOptions, notes: Notes) -> list[Lab]:
-    tables = open_tables(files, options, notes, True, None)
+    tables = open_tables(files, options.for_labs(), notes, True, None)
     results = [result for table in tables for result in lab_results(table)]
     if not results:
         raise DataError(

@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from softsensor.data.dates import kind_of_time
-from softsensor.data.layout import Group, When
 from softsensor.data.notes import listed, quoted
-from softsensor.data.numbers import split_limits
+from softsensor.data.numbers import is_number, split_limits
+from softsensor.data.quality import Quality
 from softsensor.data.table import Table, text_of
-from softsensor.data.words import WITHDRAWN, clean_name
+from softsensor.data.timing import Group, When
+from softsensor.data.words import WITHDRAWN, clean_name, is_called
 from softsensor.data.zones import is_newest_first, refuse_repeated_hour, to_utc
 from softsensor.errors import DataError
 
@@ -35,8 +36,10 @@ class Result(NamedTuple):
 
 def lab_results(table: Table) -> list[Result]:
     """The table's results, oldest first within each output if the file has an order."""
-    groups = table.layout.groups
-    parts = [part for block in table.blocks() for g in groups for part in _rows(table, block, g)]
+    groups, quality = table.layout.groups, Quality(table)
+    parts = [
+        part for block in table.blocks() for g in groups for part in _rows(table, block, g, quality)
+    ]
     if not parts:
         return []
     for when, fate in (
@@ -63,7 +66,14 @@ def _is_date(table: Table, when: When) -> bool:
     return len(when) == 1 and {kind_of_time(c) for c in table.header.samples[when[0]]} == {"date"}
 
 
-def _rows(table: Table, block: pl.DataFrame, group: Group) -> Iterator[pl.DataFrame]:
+def _is_coded(table: Table, flag: int) -> bool:
+    """Whether a quality column is a historian's kind, and not a lab's own status words."""
+    return is_called("valid", table.names[flag]) or all(map(is_number, table.header.samples[flag]))
+
+
+def _rows(
+    table: Table, block: pl.DataFrame, group: Group, quality: Quality
+) -> Iterator[pl.DataFrame]:
     layout, rows = table.layout, table.timed(block, group)
     nothing = pl.lit(None, pl.String)
     details: dict[str, Any] = {
@@ -76,11 +86,15 @@ def _rows(table: Table, block: pl.DataFrame, group: Group) -> Iterator[pl.DataFr
         unread = stamps["time"].is_null() & text_of(rows, layout.reported[0]).is_not_null()
         lines = (f"line {line}" for line in rows["line"].filter(unread)[:3])
         table.count(int(unread.sum()), "report time", "left out as unreadable", *lines)
-        day = 86400 * _is_date(table, layout.reported)
+        day: Any = 86400 * _is_date(table, layout.reported)
+        if group.when[0] == layout.reported[0]:  # on the sample's date, or else the day after
+            day = (stamps["time"] < rows["time"]).cast(pl.Float64) * 86400
         details |= {"reported": stamps["time"] + day, "reported_zoned": stamps["zoned"]}
     for i in group.columns:
         cells, limits = split_limits(rows[str(i)])
         values = table.numbers(rows.with_columns(cells), [i])[0]
+        if (flag := layout.flags.get(i)) is not None and _is_coded(table, flag):
+            quality.blank_bad(rows, i, values)
         if "tag" not in layout.roles and np.isnan(values).all():
             continue
         yield rows.select(

@@ -41,6 +41,9 @@ def merge(pieces: list[Piece], options: ReadOptions, notes: Notes) -> Frames:
     wanted = is_wanted(times, options)
     notes.count("", int((~wanted).sum()), "frame", "left out by --keep-times or --exclude-times")
     times = times[wanted]
+    if len(times) > 2 and (gaps := np.diff(times)).max() > max(0.9 * gaps.sum(), 180 * 86400):
+        start, end = map(iso, times[gaps.argmax() :][:2])
+        notes.say("", f"nothing is recorded from {start} to {end}; check for a mistyped year")
     recorded = sum(piece.values.size for piece in pieces)
     _check_size(len(times), len(columns), recorded)
     if 2 * recorded < len(times) * len(columns):

@@ -29,8 +29,8 @@ SENTINELS = (
 HUGE = 1e30  # historians write the largest float, 3.4e38, for "no value"
 EITHER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 is a little over one, or over a thousand
 _SPELLINGS = {
-    mark: rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other} '\u2019]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
-    r"(?:[eE][-+]?\d+)?"
+    mark: rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other} '\u2019]\d{{3}})+)(?:[{mark}]\d*)?"
+    rf"|[{mark}]\d+)(?:[eE][-+]?\d+)?"
     for mark, other in (".,", ",.")
 }
 _PATTERNS = {mark: re.compile(pattern) for mark, pattern in _SPELLINGS.items()}
@@ -57,7 +57,7 @@ def is_number(cell: str) -> bool:
 
 
 def split_limits(cells: pl.Series) -> tuple[pl.Series, Array]:
-    """ "<0.1" as "0.1" and -1, ">50" as "50" and 1; other cells as they are, and 0."""
+    """The cells without any sign of a limit, and -1 for "<0.1", 1 for ">50", else 0."""
     if cells.dtype != pl.String:
         return cells, np.zeros(len(cells))
     above, below = (cells.str.contains(rf"^\s*[{s}]").fill_null(False) for s in (">≥", "<≤"))

@@ -1,7 +1,7 @@
 """The settings that say how files are read and which part of them is used."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Literal
 from zoneinfo import ZoneInfo
@@ -17,6 +17,8 @@ class ReadOptions:
 
     timezone: str | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    lab_timezone: str | None = None
+    lab_date_order: Literal["dmy", "mdy", "ymd"] | None = None
     period: float | None = None
     tags: Sequence[str] = ()
     exclude_tags: Sequence[str] = ()
@@ -36,13 +38,14 @@ class ReadOptions:
     lab_columns: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        try:
-            ZoneInfo(self.timezone or "UTC")
-        except (KeyError, ValueError, OSError):
-            raise ConfigError(
-                f"--timezone {self.timezone!r} is not a known zone; "
-                "give a name such as UTC, Europe/Berlin or America/Chicago"
-            ) from None
+        for zone in filter(None, (self.timezone, self.lab_timezone)):
+            try:
+                ZoneInfo(zone)
+            except (KeyError, ValueError, OSError):
+                raise ConfigError(
+                    f"{zone!r} is not a known zone; "
+                    "give --timezone a name such as UTC, Europe/Berlin or America/Chicago"
+                ) from None
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:
@@ -52,6 +55,14 @@ class ReadOptions:
                 raise ConfigError(f"{option} must be from 1ms to a year, such as 1m")
         for role in {*self.columns, *self.lab_columns} - set(ROLES):
             raise ConfigError(f"{role!r} is not a column's role; use one of {', '.join(ROLES)}")
+
+    def for_labs(self) -> "ReadOptions":
+        """The settings as they apply to lab files."""
+        return replace(
+            self,
+            timezone=self.lab_timezone or self.timezone,
+            date_order=self.lab_date_order or self.date_order,
+        )
 
     def tag_for(self, name: str) -> str | None:
         """The tag that a name in a file or a live frame stands for, or None if it is left out."""

@@ -7,7 +7,7 @@ import polars as pl
 
 from softsensor.data.notes import listed, quoted
 from softsensor.data.table import Table, text_of
-from softsensor.data.words import GOOD, plain
+from softsensor.data.words import GOOD, is_called
 from softsensor.errors import DataError
 from softsensor.tables import Array
 
@@ -35,9 +35,11 @@ class Quality:
     def _good(self, found: set[str], title: str) -> set[str]:
         if told := self.table.options.good_quality:
             return {state.lower() for state in told}
+        if title.lower() == "questionable":
+            return {"false", "0"}
         words = set(filter(GOOD.fullmatch, found))
         codes = {state for state in found if re.fullmatch(r"-?\d+|0x\w+", state)}
-        if not codes or plain(title).startswith("valid"):
+        if not codes or is_called("valid", title):
             return words | {"1"}
         self.opc = bool(codes & _OPC_GOOD) if self.opc is None else self.opc
         self.codes |= codes

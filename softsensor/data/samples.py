@@ -1,8 +1,9 @@
 """Results as labs: each sample gets its id, and each retest a higher revision."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from itertools import compress
 from typing import Literal
 
@@ -42,14 +43,14 @@ def note_filling(source: str, output: str, rows: int, results: int, notes: Notes
     notes.count(source, rows - results, "value", fate)
 
 
-def identify(results: Iterable[Result], notes: Notes) -> list[Lab]:
+def identify(results: list[Result], notes: Notes) -> list[Lab]:
     """Labs in order of sample time. Reading the same results again gives the same labs."""
     samples: dict[tuple[str, str], list[Result]] = defaultdict(list)
-    spellings: dict[str, str] = {}
+    counts = Counter(result.output for result in results)
+    usual = {_spelled(name): name for name, _ in reversed(counts.most_common())}
+    spellings = {name: usual[_spelled(name)] for name in counts}
     for result in sorted(results, key=lambda result: result.sampled_at):
-        output = spellings.setdefault(result.output.lower(), result.output)
-        # Typed names vary in case, but Co and CO are different things.
-        if output != result.output and len(output) > 3:
+        if (output := spellings[result.output]) != result.output:
             notes.say(result.source, f"{quoted(result.output)} is taken as {quoted(output)}")
             result = result._replace(output=output)
         if result.reported_at is not None and result.reported_at < result.sampled_at:
@@ -66,6 +67,12 @@ def identify(results: Iterable[Result], notes: Notes) -> list[Lab]:
         samples[name, result.output].append(result)
     labs = [lab for (name, _), rows in samples.items() for lab in _revisions(name, rows, notes)]
     return sorted(labs, key=lambda lab: (lab.sampled_at, lab.output, lab.id, lab.revision))
+
+
+def _spelled(output: str) -> str:
+    """What typed spellings of one name share. Short names keep their case: Co is not CO."""
+    name = unicodedata.normalize("NFKC", output).rstrip(".,;")
+    return name.lower() if len(name) > 3 else name
 
 
 def _revisions(name: str, rows: list[Result], notes: Notes) -> Iterator[Lab]:

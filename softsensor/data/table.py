@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
+from mmap import mmap
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from softsensor.data.dates import MIDNIGHT
 from softsensor.data.formats import open_grids
 from softsensor.data.grid import Grid
 from softsensor.data.header import find_header
-from softsensor.data.layout import Group, When, find_layout
+from softsensor.data.layout import find_layout
 from softsensor.data.notes import Notes, counted, listed, quoted
 from softsensor.data.numbers import Numbers, is_number
 from softsensor.data.options import ReadOptions
-from softsensor.data.times import Times
-from softsensor.data.words import UNIT, clean_name
+from softsensor.data.times import Times, respelled
+from softsensor.data.timing import Group, When
+from softsensor.data.words import SWITCH, UNIT, clean_name
 from softsensor.errors import DataError
 from softsensor.tables import Array
 
@@ -41,13 +44,16 @@ class Table:
         self.count(len(header.skipped), "row", "above the header left out", *lines)
         if header.invented:
             self.notes.say(self.source, "there is no header, so columns are named by their number")
+        if self.layout.summary:
+            self.notes.say(self.source, self.layout.summary)
         named = max((i + 1 for i, name in enumerate(self.names) if name), default=0)
+        switches = self._switches()
         for block, done in self.grid.blocks(header.line, len(self.names)):
             unused.update(i for i in self.layout.unused if block[str(i)].count())
             short = block["line"].filter((block["cells"] > 1) & (block["cells"] < named))
             fate = "with fewer cells than the header, the last ones taken as empty"
             self.count(len(short), "row", fate, *(f"line {line}" for line in short[:3]))
-            yield block
+            yield block.with_columns(switches)
             self.progress(done)
         if unused:
             names = [self.names[i] or f"unnamed column {i + 1}" for i in sorted(unused)]
@@ -57,6 +63,16 @@ class Table:
                 f"{self.source}: {counted(self._unread, 'row')} with a time that cannot be read, "
                 f"such as {self._first_unread}; write times as 2024-03-12 06:00"
             )
+
+    def _switches(self) -> list[pl.Expr]:
+        """On and off as 1 and 0, in columns of nothing else. An analyser that is off is not 0."""
+        switches = []
+        for i in (i for group in self.layout.groups for i in group.columns):
+            states = {SWITCH.get(cell.lower()) for cell in self.header.samples[i]}
+            if "1" in states and None not in states:
+                self.count(1, "column", "of states read as 1 and 0", quoted(self.names[i]))
+                switches.append(pl.col(str(i)).str.strip_chars().str.to_lowercase().replace(SWITCH))
+        return switches
 
     def count(self, count: int, noun: str, fate: str, *examples: str) -> None:
         self.notes.count(self.source, count, noun, fate, *examples)
@@ -79,8 +95,14 @@ class Table:
             dates = pl.concat([pl.Series([self._dates.get(when)], dtype=pl.String), texts])
             dates = dates.forward_fill()[1:]
             self._dates[when] = dates[-1] if len(dates) else None
-            midnight = r"[T ]0?0:00(:00(\.0+)?)?$"
-            texts = dates.str.replace(midnight, "") + " " + text_of(block, when[1])
+            texts = dates.str.replace(MIDNIGHT, "") + " " + respelled(text_of(block, when[1]))
+        if "zone" in self.layout.roles:
+            zones = text_of(block, self.layout.roles["zone"]).fill_null("")
+            named = zones.str.contains("/", literal=True)
+            if named.any() and not self.options.timezone:
+                zone = quoted(zones.filter(named)[0])
+                raise DataError(f"{self.source}: times are in {zone}; give that as --timezone")
+            texts = texts + " " + zones.set(named, "")
         return self._times.read(texts, " ".join(self.names[i] for i in when))
 
     def _all_times(self) -> Iterator[pl.Series]:
@@ -119,9 +141,10 @@ class Table:
         places = [f"{quoted(text)} at line {n}" if text else f"line {n}" for text, n in firsts]
         self.count(len(used), "row", "left out for having no time that can be read", *places)
         numeric = pl.any_horizontal(False, *(cell.str.contains(r"^\W*\d") for cell in cells))
-        lost = used.filter(numeric & ~pl.col("stamp").str.contains(r"^\D+$"))
+        worded = pl.col("stamp").str.contains(r"^\D*\pL\D*$")  # "Total", "Average"
+        lost = used.filter(numeric & ~worded.fill_null(False))
         if len(lost) and not self._unread:
-            self._first_unread = f"{quoted(lost['stamp'][0])} at line {lost['line'][0]}"
+            self._first_unread = f"{quoted(lost['stamp'][0] or '')} at line {lost['line'][0]}"
         self._unread += len(lost)
 
     @cached_property
@@ -132,7 +155,7 @@ class Table:
 
     def numbers(self, rows: pl.DataFrame, columns: Sequence[int]) -> Array:
         """These columns as numbers, one row of the result for each column."""
-        values = np.empty((len(columns), len(rows)))
+        values = _empty(len(columns), len(rows))
         types = rows.schema
         for dtype in (pl.String, pl.Float64):
             alike = [n for n, i in enumerate(columns) if types[str(i)] == dtype]
@@ -146,6 +169,12 @@ class Table:
                 cells = pl.concat([rows[str(columns[n])] for n in alike])
                 values[alike] = self._numbers.read(cells, place).reshape(len(alike), -1)
         return values
+
+
+def _empty(rows: int, columns: int) -> Array:
+    """A large array gets its own pages, as the heap would not hand freed blocks back."""
+    size = 8 * rows * columns
+    return np.ndarray((rows, columns), buffer=mmap(-1, size) if size > 1 << 20 else None)
 
 
 def text_of(block: pl.DataFrame, column: int) -> pl.Series:

@@ -96,7 +96,9 @@ def _separator(lines: list[str]) -> str:
         )
         cells = [cell.strip() for row in rows if len(row) > 1 for cell in row]
         size = sum(len(cell) for cell in cells if is_data(cell))
-        return size / 2 if separator == " " else size + bool(cells) / 2
+        if separator != " ":
+            return size + bool(cells) / 2
+        return size / 2 - sum(len(c) for c in cells if re.search(r"[,;|]\S", c) and not is_data(c))
 
     return max("\t;,| ", key=understood)
 

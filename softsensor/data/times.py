@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from softsensor.data.dates import fitting_orders, is_open, readings
+from softsensor.data.dates import RESPELLINGS, fitting_orders, is_open, readings
 from softsensor.data.notes import Notes, quoted
 from softsensor.data.options import ReadOptions
 from softsensor.data.zones import to_utc
@@ -24,13 +24,17 @@ _UNIX = (3e8, 4.2e9)  # seconds since 1970: 1979 to 2103
 _PLAIN_ZONES = ("CET", "EET", "WET", "America/New_York", "America/Denver", "America/Los_Angeles")
 
 
+def respelled(texts: pl.Series) -> pl.Series:
+    first = texts.drop_nulls().head(20).to_list()
+    for pattern, usual in RESPELLINGS.items():
+        if any(re.search(pattern, text) for text in first):
+            texts = texts.str.replace(pattern, usual)
+    return texts
+
+
 def split_stamps(texts: pl.Series) -> pl.DataFrame:
     """Each text as a date, seconds into that day (null if impossible) and a zone."""
-    text = pl.col("text").str.strip_chars()
-    if not texts.head(100).str.contains(":", literal=True).any():
-        packed = r"^((?:19|20)\d{6})[T _]?(\d\d)(\d\d)"
-        text = text.str.replace(packed + r"(\d\d)(Z?)$", "$1 $2:$3:$4$5")
-        text = text.str.replace(packed + "$", "$1 $2:$3")
+    text = pl.col("text")
     hour, minute = pl.col("h").cast(pl.Int32).fill_null(0), pl.col("m").cast(pl.Int32).fill_null(0)
     second = pl.col("s").str.replace(",", ".", literal=True).cast(pl.Float64).fill_null(0)
     half = pl.col("half").str.to_lowercase()
@@ -39,7 +43,7 @@ def split_stamps(texts: pl.Series) -> pl.DataFrame:
     )
     seconds = hour * 3600 + minute * 60 + second
     return (
-        pl.DataFrame({"text": texts})
+        pl.DataFrame({"text": respelled(texts.str.strip_chars())})
         .select(text.str.extract_groups(_CLOCK), date=text.str.replace(_CLOCK, " "))
         .unnest("text")
         .select(

@@ -6,9 +6,8 @@ import unicodedata
 from softsensor.data.writing import FORMULA
 
 _WHEN = "(date|time|stamp|timestamp|datetime|at|on|and|utc|local|of|string|datum|zeit)"
-_TAKEN = (
-    r"sampl(e|ed|ing)|collect(ed|ion)|taken|drawn|probe\w*|\w*(muestr|amostra|coleta|prelev)\w*"
-)
+_TAKEN = r"sampl(e|ed|ing)|collect(ed|ion)|taken|drawn|probe(nahme\w*|n?datum|n?zeit)"
+_TAKEN += r"|\w*(muestr|amostra|coleta|prelev)\w*"
 _TOLD = (
     r"report(ed)?|results?|releas(e|ed)|approv(ed|al)|authori[sz]ed|verified|validated|published"
     r"|available|entered|entry|completed?|analy[sz](ed|is)|tested|freigabe\w*|\w*ergebnis\w*"
@@ -20,15 +19,17 @@ _NAMES = {
     "hour": "hours?|hr|stunde",
     "sampled": rf"({_WHEN} ?)*({_TAKEN})( ?({_WHEN}|{_TAKEN}))*",
     "reported": rf".*\b({_TOLD})( ?{_WHEN})*",
-    "tag": rf"{LAB_TAG}|(tag|var|variable|point|item|signal|sensor|parameter|channel|attribute)"
-    r" ?(name|id|path|index)?|name|messstelle|merkmal|parametro|parametre",
+    "tag": rf"{LAB_TAG}|(tag|var|variable|field|point|item|signal|sensor|parameter|channel"
+    r"|attribute) ?(name|id|path|index)?|name|messstelle|merkmal|parametro|parametre",
     "value": r"(var|tag|numeric|reported|result|measured|final|float|test|lab)? ?(value|result)"
     r"|val|reading|measurement|avg|average|(mess)?wert|ergebnis|valor|valeur|resultado?|resultat",
     "quality": r"(opc|data|result|sample)? ?(quality|status)( ?code)?|validity|valid|state|flag"
-    "|qualitat",
+    "|qualitat|questionable",
     "id": r"id|(sample|lab|lims) ?(id|no|nr|number|code|ref)|proben? ?(id|nr|nummer)|sample",
+    "valid": "valid(ity)?",
     "revision": "revision|rev|version",
     "point": r"sampl(e|ing) ?(point|location)|location|stream|probenahmestelle",
+    "zone": "tz|time ?zone|utc offset",
     "unit": "units?|uom|einheit",
     "qualifier": "qualifier|censored|sign|prefix",
     "withdrawn": "withdrawn",
@@ -42,10 +43,12 @@ UNIT = re.compile(
     r"|mm|kg|units?|(?:[kmµ]?[gltj]|[ns]?m[3³]?|k?mol|k?lb)/(?:h|hr|s|min|d|l|kg|m[3³])",
     re.IGNORECASE,
 )
-GOOD = re.compile(r"good.*|ok|okay|valid|true|normal|gut|bueno|bom|bon|g")
+SWITCH = dict.fromkeys(("on", "open", "running", "yes"), "1")
+SWITCH |= dict.fromkeys(("off", "closed", "stopped", "no"), "0")
+GOOD = re.compile(r"good.*|y|yes|ok|okay|valid|true|normal|gut|bueno|bom|bon|g")
 BAD = re.compile(r"(bad|uncertain|questionable|invalid|suspect|schlecht).*")
 # "Fail" is not here: a lab says it of a true result that is off specification.
-WITHDRAWN = re.compile(r"(bad|invalid|reject|cancel|withdraw|void|retract|delete|stornier).*")
+WITHDRAWN = re.compile(rf"{BAD.pattern}|(reject|cancel|withdraw|void|retract|delete|stornier).*")
 
 
 def plain(name: str) -> str:
