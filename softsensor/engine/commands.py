@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from softsensor.engine.archive import Layout, Past
 from softsensor.engine.lane import Lane
 from softsensor.engine.ledger import Entry
 from softsensor.engine.sensor import Sensor
@@ -67,6 +66,7 @@ def install(sensor: Sensor, bundle: Bundle) -> None:
             f"the bundle predicts {', '.join(bundle.output_names)} but sensor {sensor.name} "
             f"predicts {', '.join(sensor.lanes)}; run it as a sensor of its own"
         )
+    sensor.settings.applied(bundle)  # refuses limits that do not fit, before anything changes
     # Earlier tracks were built on the old bundle's features, so they cannot come back.
     sensor.versions = tuple(each for each in sensor.versions if isinstance(each.replaced, Bundle))
     sensor.remember(export(sensor))
@@ -91,7 +91,7 @@ def unfreeze(sensor: Sensor) -> None:
 
 def export(sensor: Sensor) -> Bundle:
     """The live model, with the labs it has learned."""
-    bundle = sensor.bundle
+    bundle = sensor.source
     models, memory = zip(*map(_exported, sensor.lanes.values()), strict=True)
     report = dict(bundle.report) | {"exported": {"sensor": sensor.name, "model": sensor.version}}
     bundle = replace(bundle, tail_times=np.zeros(0), tail_values=bundle.tail_values[:0])
@@ -120,7 +120,7 @@ def _change_bundle(sensor: Sensor, bundle: Bundle) -> None:
     before = dict(zip(sensor.lanes, sensor.published_now(), strict=True))
     old_lanes, saved, past = sensor.lanes, sensor.stream.save(), sensor.stream.past
     past.flush()
-    sensor.adopt(bundle, Past(past.archive, [*past.layouts, Layout.of(bundle)]))
+    sensor.adopt(bundle, past.archive, past.layouts)
     sensor.stream.restore(saved)
     for name, lane in sensor.lanes.items():
         old = old_lanes[name]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from softsensor.engine.archive import Layout, Past
+from softsensor.engine.archive import Layout
 from softsensor.engine.lane import SavedLane
 from softsensor.engine.ledger import Entry
 from softsensor.engine.sensor import Sensor, Version
@@ -58,7 +58,7 @@ def learning(sensor: Sensor, whole: bool) -> Learning:
         for name, lane in sensor.lanes.items()
     }
     return Learning(
-        sensor.bundle, sensor.stream.past.layouts, lanes, sensor.version, sensor.last_version,
+        sensor.source, sensor.stream.past.layouts, lanes, sensor.version, sensor.last_version,
         sensor.versions, sensor.frozen, sensor.last_key, sensor.next_update, sensor.final_through,
     )  # fmt: skip
 
@@ -67,7 +67,7 @@ def restore(
     sensor: Sensor, saved: Learning, moving: Motion | None, entries: Iterable[Entry]
 ) -> None:
     """Bring a new sensor, made from the saved bundle and archive, to the saved state."""
-    sensor.adopt(sensor.bundle, Past(sensor.stream.past.archive, saved.layouts))
+    sensor.adopt(saved.bundle, sensor.stream.past.archive, saved.layouts)
     sensor.version, sensor.last_version = saved.version, saved.last_version
     sensor.versions, sensor.frozen, sensor.last_key = saved.versions, saved.frozen, saved.last_key
     sensor.next_update, sensor.final_through = saved.next_update, saved.final_through

@@ -22,7 +22,7 @@ from softsensor.engine.track import Track
 from softsensor.engine.upkeep import describe
 from softsensor.errors import Refused
 from softsensor.model.bundle import Bundle
-from softsensor.model.codec import stored
+from softsensor.model.codec import pack, stored
 from softsensor.model.job import Candidate, Job
 from softsensor.tables import Array, Block, Lab, iso
 
@@ -61,12 +61,15 @@ class Sensor:
         self.changed: dict[int, Entry] = {}
         self.retired: list[Entry] = []
         self.revision = 0  # rises when anything changes, other than by frames alone
-        self.adopt(bundle, Past(archive or MemoryArchive(), [Layout.of(bundle)]))
+        self.adopt(bundle, archive or MemoryArchive(), ())
 
-    def adopt(self, bundle: Bundle, past: Past) -> None:
-        """Start from this bundle, with no labs."""
-        self.bundle, coverage = bundle, self.settings.coverage
-        self.stream = Stream(bundle, past, coverage)
+    def adopt(self, bundle: Bundle, archive: Archive, layouts: tuple[Layout, ...]) -> None:
+        """Start from this bundle, with no labs. `layouts` are those already in the archive."""
+        self.bundle, self.source = self.settings.applied(bundle), bundle
+        layout, coverage = Layout.of(self.bundle), self.settings.coverage
+        if not layouts or pack(layout) != pack(layouts[-1]):
+            layouts += (layout,)
+        self.stream = Stream(self.bundle, Past(archive, layouts), coverage)
         pairs = zip(bundle.outputs, bundle.memory, strict=True)
         self.lanes = {model.name: Lane.starting(model, memory, coverage) for model, memory in pairs}
         self._due = self._next_tidy = -np.inf

@@ -4,6 +4,7 @@ The names and fields of those classes are the format of bundles and saved state:
 needs a new format version and a migration.
 """
 
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar
 
@@ -20,13 +21,25 @@ def stored(cls: T) -> T:
     return cls
 
 
-def pack(record: object) -> bytes:
-    return msgpack.packb(record, default=_to_plain, strict_types=True)
+def pack(record: object, link: Callable[[object], bytes | None] = lambda part: None) -> bytes:
+    """Where `link` gives a key for a part of the record, the key is written in its place."""
+
+    def plain(part: object) -> object:
+        key = link(part)
+        return _to_plain(part) if key is None else msgpack.ExtType(0, key)
+
+    return msgpack.packb(record, default=plain, strict_types=True)
 
 
-def unpack(data: bytes | memoryview) -> Any:
-    """Sequences come back as tuples."""
-    return msgpack.unpackb(data, object_hook=_from_plain, use_list=False, strict_map_key=False)
+def unpack(data: bytes | memoryview, follow: Callable[[bytes], object] = bytes) -> Any:
+    """`follow` turns a key back into its part. Sequences come back as tuples."""
+    return msgpack.unpackb(
+        data,
+        object_hook=_from_plain,
+        ext_hook=lambda code, key: follow(key),
+        use_list=False,
+        strict_map_key=False,
+    )
 
 
 def _to_plain(item: Any) -> object:

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from softsensor.errors import ConfigError
-from softsensor.model.tags import Running, Tags
+from softsensor.model.tags import Running
 from softsensor.training.plugins import explain
 
 
@@ -38,32 +37,6 @@ class RunningCondition(Strict):
 
     def plain(self) -> Running:
         return Running(self.tag, self.above, self.below)
-
-
-class TagLimits(Strict):
-    """Screening limits to use instead of the learned ones. `inf` turns a check off."""
-
-    low: float | None = None
-    high: float | None = None
-    max_step: float | None = Field(None, gt=0)
-    frozen_after: float | None = Field(None, gt=0)
-    stale_after: float | None = Field(None, gt=0)
-
-
-def with_limits(tags: Tags, limits: Mapping[str, TagLimits]) -> Tags:
-    if unknown := sorted(set(limits) - set(tags.names)):
-        raise ConfigError(
-            f"limits are given for {', '.join(unknown)}, which the model does not use"
-        )
-    each = tuple(
-        replace(tag, **limits[tag.name].model_dump(exclude_none=True))
-        if tag.name in limits
-        else tag
-        for tag in tags.each
-    )
-    if empty := [tag.name for tag in each if not tag.low < tag.high]:
-        raise ConfigError(f"the limits of {', '.join(empty)} need low < high")
-    return replace(tags, each=each)
 
 
 class TrainOptions(Strict):
