@@ -27,3 +27,7 @@ class StoreError(SoftsensorError):
 
 class Refused(SoftsensorError):
     """The runtime turned a message or a command down."""
+
+
+class NoAnswer(SoftsensorError):
+    """The runtime did not reply in time."""

@@ -81,7 +81,7 @@ class Block(NamedTuple):
     values: Array
     marks: NDArray[np.uint8]
 
-    def take(self, rows: slice | NDArray[np.bool_]) -> "Block":
+    def take(self, rows: slice | np.ndarray) -> "Block":
         return Block(self.times[rows], self.values[rows], self.marks[rows])
 
 

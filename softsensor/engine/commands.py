@@ -7,12 +7,15 @@ import numpy as np
 from softsensor.engine.lane import Lane
 from softsensor.engine.ledger import Entry
 from softsensor.engine.sensor import Sensor
+from softsensor.engine.settings import Settings
 from softsensor.engine.track import Track
 from softsensor.engine.upkeep import describe
 from softsensor.errors import Refused
 from softsensor.model.bundle import Bundle
 from softsensor.model.output import OutputModel
 from softsensor.model.samples import Samples
+
+LOCKED = "sensor {} is locked; change `locked` in its configuration"
 
 
 def retrain(sensor: Sensor, output: str | None = None) -> None:
@@ -58,15 +61,20 @@ def rollback(sensor: Sensor) -> None:
     sensor.say("rolled_back", undone=undone)
 
 
-def install(sensor: Sensor, bundle: Bundle) -> None:
-    """Put a newly trained bundle live, keeping the labs and the history."""
-    _require_unlocked(sensor)
+def check_install(sensor: Sensor, bundle: Bundle, settings: Settings) -> None:
+    if settings.locked:
+        raise Refused(LOCKED.format(sensor.name))
     if set(bundle.output_names) != set(sensor.lanes):
         raise Refused(
             f"the bundle predicts {', '.join(bundle.output_names)} but sensor {sensor.name} "
             f"predicts {', '.join(sensor.lanes)}; run it as a sensor of its own"
         )
-    sensor.settings.applied(bundle)  # refuses limits that do not fit, before anything changes
+    settings.applied(bundle)  # refuses limits that do not fit
+
+
+def install(sensor: Sensor, bundle: Bundle) -> None:
+    """Put a newly trained bundle live, keeping the labs and the history."""
+    check_install(sensor, bundle, sensor.settings)
     # Earlier tracks were built on the old bundle's features, so they cannot come back.
     sensor.versions = tuple(each for each in sensor.versions if isinstance(each.replaced, Bundle))
     sensor.remember(export(sensor))
@@ -160,4 +168,4 @@ def _chosen(sensor: Sensor, output: str | None) -> list[Lane]:
 
 def _require_unlocked(sensor: Sensor) -> None:
     if sensor.settings.locked:
-        raise Refused(f"sensor {sensor.name} is locked; change `locked` in its configuration")
+        raise Refused(LOCKED.format(sensor.name))

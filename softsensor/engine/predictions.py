@@ -46,6 +46,16 @@ class Predictions:
     faults: Codes  # (rows, tags)
     weights: Array  # (outputs, tags): how much each tag matters; 0 if too little to be named
 
+    def grades(self) -> np.ndarray:
+        return grade(self.flags)
+
+    def turning_points(self) -> list[int]:
+        """Rows whose reasons may differ from the row before's. Before the first there are none."""
+        if not self.flags.any():
+            return []
+        marks = np.hstack([self.flags, self.faults * self.flags.any(axis=1, keepdims=True)])
+        return np.flatnonzero(np.diff(marks, axis=0, prepend=0).any(axis=1)).tolist()
+
     def verdicts(self, row: int) -> tuple[dict[str, str], dict[str, list[str]]]:
         """Each output's quality, and the reasons of those that are not good."""
         qualities = [QUALITIES[level] for level in grade(self.flags[row])]

@@ -290,13 +290,17 @@ class Sensor:
 
     # Retraining
 
+    def is_due(self, lane: Lane) -> bool:
+        settings = self.settings
+        return lane.upkeep.is_due(settings.cooldown_labs, settings.retrain) and self.learning
+
+    def wants_retrain(self) -> Lane | None:
+        return next(filter(self.is_due, self.lanes.values()), None)
+
     def next_job(self) -> Job | None:
         """A retrain to start, if one is due. Answer it with `finish` or `fail`."""
-        settings = self.settings
-        for lane in self.lanes.values():
-            if lane.upkeep.is_due(settings.cooldown_labs, settings.retrain) and self.learning:
-                return self._job(lane)
-        return None
+        lane = self.wants_retrain()
+        return self._job(lane) if lane else None
 
     def _job(self, lane: Lane) -> Job:
         upkeep, region = lane.upkeep, lane.track.model.state.region
@@ -309,6 +313,7 @@ class Sensor:
         return Job(
             upkeep.attempts, lane.name, options, self.bundle.windows,
             np.array([region.low, region.high]), samples, trusted, changed_at, self.final_through,
+            next((member.layer for member in lane.track.model.members if member.layer), None),
         )  # fmt: skip
 
     def expects(self, job: Job) -> bool:

@@ -11,18 +11,20 @@ from softsensor.engine.upkeep import describe
 from softsensor.model.screen import Fault
 
 
+def mode(sensor: Sensor) -> str:
+    return "locked" if sensor.settings.locked else "frozen" if sensor.frozen else "learning"
+
+
 def status(sensor: Sensor) -> dict[str, Any]:
-    mode = "locked" if sensor.settings.locked else "frozen" if sensor.frozen else "learning"
     return {
         "model": sensor.version,
         "labs": sum(len(lane.ledger) for lane in sensor.lanes.values()),
-        "mode": mode,
+        "mode": mode(sensor),
         "t": sensor.clock if sensor.clock > -np.inf else None,
         "tags": list(sensor.bundle.tags.names),
-        "aliases": dict(sensor.bundle.aliases),
         "period": sensor.bundle.tags.period,
         "faults": faults(sensor),
-        "outputs": {name: _output(lane) for name, lane in sensor.lanes.items()},
+        "outputs": {name: _output(sensor, lane) for name, lane in sensor.lanes.items()},
         "counts": {"frames": 0} | dict(sensor.counts),
         "earlier_models": [each.number for each in sensor.versions],
     }
@@ -34,14 +36,14 @@ def faults(sensor: Sensor) -> dict[str, str]:
     return {names[tag]: Fault(int(codes[tag])).name.lower() for tag in np.flatnonzero(codes)}
 
 
-def _output(lane: Lane) -> dict[str, Any]:
+def _output(sensor: Sensor, lane: Lane) -> dict[str, Any]:
     upkeep, ledger = lane.upkeep, lane.ledger
     _, errors = monitor.published_errors(ledger.usable[-monitor.RECENT_LABS :])
     shadows = upkeep.standings(lane.track, ledger) if upkeep.shadows else []
     stage = (
         "awaiting_approval" if upkeep.approved
         else "shadow" if shadows
-        else "retraining" if upkeep.running
+        else "retraining" if upkeep.running or sensor.is_due(lane)
         else "drift" if upkeep.changed_at is not None
         else "steady"
     )  # fmt: skip

@@ -1,0 +1,1 @@
+"""The running process: sockets, the state folder, retraining workers and HTTP."""

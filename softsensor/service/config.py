@@ -1,0 +1,158 @@
+"""The TOML configuration. deploy/softsensor.toml is the commented sample."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from softsensor import wire
+from softsensor.data.durations import parse_duration
+from softsensor.engine.settings import Settings
+from softsensor.errors import ConfigError
+from softsensor.training.options import RunningCondition, Strict
+from softsensor.training.plugins import explain
+from softsensor.wire.endpoints import is_loopback
+from softsensor.wire.keys import Role
+
+
+def _seconds(value: object) -> object:
+    try:
+        return parse_duration(value) if isinstance(value, str) else value
+    except ConfigError as error:
+        raise ValueError(str(error)) from None
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    return (info.context or {}).get("folder", Path()) / path
+
+
+def _sensor_name(name: str) -> str:
+    if not re.fullmatch(r"[^/\x00-\x1f]{1,200}", name):
+        raise ValueError("a sensor's name is 1 to 200 characters, with no slash")
+    return name
+
+
+Patience = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]  # may be inf
+Seconds = Annotated[Patience, Field(le=1e9)]
+File = Annotated[Path, AfterValidator(_beside_the_file)]
+
+
+class TagLimits(Strict):
+    low: float | None = None
+    high: float | None = None
+    max_step: float | None = Field(None, gt=0)
+    frozen_after: Patience | None = None
+    stale_after: Patience | None = None
+
+
+class Retraining(Strict):
+    """Training options to use in background retraining, instead of the bundle's."""
+
+    centers: str | None = None
+    center_options: dict[str, Any] | None = None
+    optimizer: str | None = None
+    optimizer_options: dict[str, Any] | None = None
+    seed: int | None = Field(None, ge=0)
+    budget: int | None = Field(None, ge=1)
+
+    def overrides(self) -> dict[str, Any]:
+        # The bundle's options for one strategy mean nothing to another.
+        fresh: dict[str, Any] = {"center_options": {}} if self.centers else {}
+        fresh |= {"optimizer_options": {}} if self.optimizer else {}
+        return fresh | self.model_dump(exclude_none=True)
+
+
+class SensorConfig(Strict):
+    bundle: File
+    prefix: str = ""
+    aliases: dict[str, str] = Field(default_factory=dict)
+    horizon: Seconds = Settings.horizon
+    update_period: Seconds | None = None
+    coverage: float = Field(Settings.coverage, ge=0.5, le=0.99)
+    retrain: bool = Settings.retrain
+    cooldown_labs: int = Field(Settings.cooldown_labs, ge=1)
+    promotion: Literal["automatic", "approval"] = Settings.promotion
+    locked: bool = Settings.locked
+    blend: Seconds | None = None
+    max_gap: Seconds | None = None
+    no_data_after: Seconds | None = None
+    running: RunningCondition | None = None
+    limits: dict[str, TagLimits] = Field(default_factory=dict)
+    training: Retraining = Retraining()
+
+    def settings(self) -> Settings:
+        shared = self.model_dump(include=set(Settings.__dataclass_fields__), exclude_none=True)
+        shared["running"] = self.running.plain() if self.running else None
+        return Settings(**shared)
+
+
+class Source(Strict):
+    """A publisher of frames to subscribe to."""
+
+    endpoint: str
+    topic: str = ""
+    server_key: File | None = None
+
+
+class Workers(Strict):
+    count: int = Field(1, ge=1, le=256)
+    deadline: Seconds = 600.0
+    scheduler: str | None = None
+
+
+class KnownClient(Strict):
+    key: File
+    role: Role
+
+
+class Security(Strict):
+    key: File
+    clients: dict[str, KnownClient] = Field(min_length=1)
+
+
+class Config(Strict):
+    state: File
+    frames: str = wire.FRAMES
+    predictions: str = wire.PREDICTIONS
+    control: str = wire.CONTROL
+    http: str = wire.HTTP
+    subscribe: tuple[Source, ...] = ()
+    workers: Workers = Workers()
+    security: Security | None = None
+    sensors: dict[Annotated[str, AfterValidator(_sensor_name)], SensorConfig] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _fails_closed(self) -> Self:
+        for endpoint in (self.frames, self.predictions, self.control):
+            if endpoint.startswith("tcp://") and not (self.security or is_loopback(endpoint)):
+                raise ValueError(
+                    f"{endpoint} can be reached from other machines, so it needs CURVE keys: make "
+                    "them with `softsensor keygen`, and list them under [security] in a TOML file"
+                )
+        if any(source.server_key for source in self.subscribe) and not self.security:
+            raise ValueError("subscribing with `server_key` needs our own key, under [security]")
+        return self
+
+
+def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
+    """From a TOML file or from a bundle alone. Paths in a file are relative to its folder."""
+    values: dict[str, Any] = {"sensors": {path.stem: {"bundle": path.name}}}
+    if path.suffix.lower() == ".toml":
+        try:
+            values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            raise ConfigError(f"{path}: {error}") from None
+    values = {"state": f"{path.stem}.state"} | values | (overrides or {})
+    try:
+        return Config.model_validate(values, context={"folder": path.absolute().parent})
+    except ValidationError as error:
+        raise ConfigError(f"{path}: {explain(error).replace('Value error, ', '')}") from None

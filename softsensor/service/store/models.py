@@ -1,0 +1,73 @@
+"""Large, immutable records, stored once under their hash however often they are referred to."""
+
+import hashlib
+import sqlite3
+import zlib
+from typing import Any
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+from softsensor.model.bundle import Bundle
+from softsensor.model.codec import pack, unpack
+from softsensor.model.output import OutputModel
+
+
+def seal(record: object, **links: Any) -> bytes:
+    """SQLite does not notice a changed byte within a value, so each carries a checksum."""
+    body = pack(record, **links)
+    return zlib.crc32(body).to_bytes(4) + body
+
+
+def unseal(data: bytes, **links: Any) -> Any:
+    if zlib.crc32(memoryview(data)[4:]).to_bytes(4) != data[:4]:
+        raise ValueError("a record's checksum does not match")
+    return unpack(memoryview(data)[4:], **links)
+
+
+class Models:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._hashes: WeakKeyDictionary[object, bytes] = WeakKeyDictionary()
+        self._loaded: WeakValueDictionary[bytes, Any] = WeakValueDictionary()
+
+    def write(self, sensor: str, record: object) -> bytes:
+        """Seal a sensor's record, storing the models in it and deleting those it no longer has."""
+        rows = self._db.execute("SELECT hash FROM uses WHERE sensor = ?", [sensor])
+        before, now = {key for (key,) in rows}, set()
+
+        def link(part: object) -> bytes | None:
+            if not isinstance(part, Bundle | OutputModel):
+                return None
+            key = self._hashes.get(part)
+            if key not in before and key not in now:
+                key = self._store(part, key)
+                self._db.execute("INSERT OR IGNORE INTO uses VALUES (?, ?)", (key, sensor))
+            now.add(key)
+            return key
+
+        sealed = seal(record, link=link)
+        for key in before - now:
+            self._db.execute("DELETE FROM uses WHERE hash = ? AND sensor = ?", (key, sensor))
+            unused = "NOT EXISTS (SELECT 1 FROM uses WHERE hash = :key)"
+            self._db.execute(f"DELETE FROM models WHERE hash = :key AND {unused}", {"key": key})
+        return sealed
+
+    def _store(self, part: object, key: bytes | None) -> bytes:
+        if key and self._db.execute("SELECT 1 FROM models WHERE hash = ?", [key]).fetchone():
+            return key
+        record = seal(part)
+        self._hashes[part] = key = hashlib.sha256(record).digest()
+        self._db.execute("INSERT OR IGNORE INTO models VALUES (?, ?)", (key, record))
+        return key
+
+    def read(self, sealed: bytes) -> Any:
+        return unseal(sealed, follow=self._follow)
+
+    def _follow(self, key: bytes) -> object:
+        """Sensors that use the same model share one copy of it."""
+        if (part := self._loaded.get(key)) is None:
+            row = self._db.execute("SELECT record FROM models WHERE hash = ?", [key]).fetchone()
+            if row is None:
+                raise ValueError("a model is missing")
+            self._loaded[key] = part = unseal(row[0])
+            self._hashes[part] = key
+        return part

@@ -1,0 +1,231 @@
+"""Save sensors and bring them back. Each save is one transaction, so the file is always whole."""
+
+import sqlite3
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from softsensor.engine import saving
+from softsensor.engine.archive import Chunk
+from softsensor.engine.ledger import Entry
+from softsensor.engine.sensor import Sensor
+from softsensor.engine.settings import Settings
+from softsensor.errors import StoreError
+from softsensor.model.bundle import Bundle
+from softsensor.service.store import audit, database
+from softsensor.service.store.frames import StoredArchive
+from softsensor.service.store.models import Models, seal, unseal
+
+JOURNAL_ROWS = 240  # saves that a sensor's frames may stay in the journal for
+MOST_UNSAVED_RECORDS = 100_000  # of the audit trail, while the disk refuses
+
+
+@dataclass(eq=False)
+class Kept:
+    """A sensor, and how much of it the file has."""
+
+    sensor: Sensor
+    archive: StoredArchive
+    revision: int = -1
+    journaled_from: int | None = None  # the first journal row that it still needs
+    checksums: list[str] = field(default_factory=list)  # of bundles, yet to be recorded
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        try:
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            self._lock = FileLock(folder / "lock", timeout=0, thread_local=False)
+            self._lock.acquire()
+        except Timeout:
+            raise StoreError(
+                f"another softsensor is using {folder}; stop it, or use --state"
+            ) from None
+        except OSError as error:
+            raise StoreError(
+                f"cannot keep state in {folder} ({error.strerror}); use --state"
+            ) from None
+        try:
+            self.db, self.file = database.writing(folder), folder / database.FILE_NAME
+            self._recovered = self._read_journal()
+        except BaseException:
+            self._lock.release()
+            raise
+        self._models = Models(self.db)
+        self._kept: dict[str, Kept] = {}
+        self._dirty: dict[Kept, None] = {}
+        self._records: deque[audit.Record] = deque(maxlen=MOST_UNSAVED_RECORDS)
+        self.error: str | None = None  # why the last save failed
+
+    def close(self) -> None:
+        self.db.close()
+        self._lock.release()
+
+    def _read_journal(self) -> dict[str, list[tuple[int, Any, bytes]]]:
+        written = dict(self.db.execute("SELECT name, journaled FROM sensors"))
+        self._journal = max(written.values(), default=0)
+        recovered = defaultdict(list)
+        try:
+            for number, record in self.db.execute("SELECT id, record FROM journal ORDER BY id"):
+                self._journal = max(self._journal, number)
+                for name, chunks, motion in unseal(record):
+                    if number > written[name]:
+                        recovered[name].append((number, chunks, motion))
+        except (ValueError, KeyError, sqlite3.Error) as error:
+            raise database.damaged(self.file, error) from None
+        return recovered
+
+    def knows(self, name: str, checksum: str) -> bool:
+        """Whether the sensor is new, or has run this bundle."""
+        rows = self.db.execute("SELECT checksum FROM bundles WHERE sensor = ?", [name]).fetchall()
+        return not rows or (checksum,) in rows
+
+    def open(
+        self, name: str, bundle: Bundle, settings: Settings, retrain_options: Mapping[str, Any]
+    ) -> Sensor:
+        """The sensor as it was saved, or a new one from this bundle."""
+        kept, archive = None, StoredArchive(self.db, name)
+        try:
+            query = "SELECT learning, motion FROM sensors WHERE name = ?"
+            if row := self.db.execute(query, [name]).fetchone():
+                learning, motion, journal = self._models.read(row[0]), row[1], self._recovered[name]
+                for _, chunks, motion in journal:  # noqa: B007 (the last motion stands)
+                    for chunk in chunks:
+                        archive.append(Chunk(*chunk))
+                archive.mark_journaled()
+                sensor = Sensor(name, learning.bundle, settings, archive, retrain_options)
+                labs = self.db.execute("SELECT record FROM labs WHERE sensor = ?", [name])
+                entries = [unseal(record) for (record,) in labs]
+                saving.restore(sensor, learning, unseal(motion) if motion else None, entries)
+                kept = Kept(sensor, archive, journaled_from=journal[0][0] if journal else None)
+        except (ValueError, KeyError, TypeError, sqlite3.Error) as error:
+            raise database.damaged(self.file, error) from None
+        kept = kept or Kept(Sensor(name, bundle, settings, archive, retrain_options), archive)
+        self._recovered.pop(name, None)
+        self._kept[name], self._dirty[kept] = kept, None
+        return kept.sensor
+
+    def release(self, names: Iterable[str]) -> None:
+        """Save these sensors whole and let go of them. Their state stays in the file."""
+        leaving = [self._kept[name] for name in names]
+        self._dirty |= dict.fromkeys(leaving)
+        self.save(whole=leaving)
+        for kept in leaving:
+            del self._kept[kept.sensor.name]
+
+    def note_bundle(self, name: str, checksum: str) -> None:
+        self._kept[name].checksums.append(checksum)
+
+    def touch(self, sensor: Sensor, records: Iterable[audit.Record] = ()) -> None:
+        """The sensor has changed; the next save will have it, and these for the audit trail."""
+        self._dirty[self._kept[sensor.name]] = None
+        self._records.extend(records)
+
+    def save(
+        self,
+        lab: tuple[str, Entry] | None = None,
+        durable: bool = False,
+        whole: Iterable[Kept] = (),
+    ) -> None:
+        """Write all that has changed, and this lab. Raises StoreError if nothing was written.
+
+        Any save survives a killed process. Labs and commands also wait for the disk, so that they
+        survive a loss of power.
+        """
+        whole, number = set(whole), self._journal + 1
+        if not (self._dirty or lab):
+            return
+        if number % 10 == 0:
+            waiting = (kept for kept in self._kept.values() if self._is_overdue(kept))
+            self._dirty |= dict.fromkeys(waiting)
+        try:
+            self.db.execute(f"PRAGMA synchronous = {2 if lab or durable or whole else 1}")
+            self.db.execute("BEGIN IMMEDIATE")
+            tabled = self._write(number, whole)
+            if lab:
+                self._write_labs(lab[0], [lab[1]])
+            self.db.execute("COMMIT")
+        except sqlite3.Error as error:
+            if self.db.in_transaction:
+                self.db.execute("ROLLBACK")
+            for kept in self._dirty:
+                kept.archive.shed()
+            self.error = f"cannot write {self.file}: {error}"
+            raise StoreError(self.error) from None
+        for kept in self._dirty:
+            self._mark_saved(kept, number, kept in tabled)
+        self._dirty, self._journal, self.error = {}, number, None
+        self._records.clear()
+
+    def _is_overdue(self, kept: Kept) -> bool:
+        first = kept.journaled_from
+        return first is not None and self._journal - first > JOURNAL_ROWS
+
+    def _write(self, number: int, whole: set[Kept]) -> set[Kept]:
+        """Returns the sensors whose frames went to the table and not the journal."""
+        journal, tabled = [], set()
+        for kept in self._dirty:
+            sensor, archive = kept.sensor, kept.archive
+            if sensor.revision != kept.revision or kept in whole:
+                self._write_learning(kept, kept in whole)
+            sensor.stream.past.flush()
+            motion = seal(saving.motion(sensor))
+            if archive.is_ripe or kept in whole or self._is_overdue(kept):
+                archive.write_table()
+                query = "UPDATE sensors SET motion = ?, journaled = ? WHERE name = ?"
+                self.db.execute(query, (motion, number, sensor.name))
+                tabled.add(kept)
+            else:
+                journal.append([sensor.name, archive.unjournaled(), motion])
+        if journal:
+            self.db.execute("INSERT INTO journal VALUES (?, ?)", (number, seal(journal)))
+        if tabled:
+            needed = [kept.journaled_from for kept in self._kept.values() if kept not in tabled]
+            # Rows of a sensor that is no longer configured stay, in case it comes back.
+            unopened = max((rows[-1][0] for rows in self._recovered.values() if rows), default=0)
+            span = unopened, min(filter(None, needed), default=number)
+            self.db.execute("DELETE FROM journal WHERE id > ? AND id < ?", span)
+        audit.append(self.db, self._records, len(self._kept))
+        return tabled
+
+    def _write_learning(self, kept: Kept, whole: bool) -> None:
+        sensor, name = kept.sensor, kept.sensor.name
+        record = self._models.write(name, saving.learning(sensor, whole))
+        self.db.execute("INSERT OR IGNORE INTO sensors (name) VALUES (?)", [name])
+        self.db.execute("UPDATE sensors SET learning = ? WHERE name = ?", (record, name))
+        for checksum in kept.checksums:
+            self.db.execute("INSERT OR IGNORE INTO bundles VALUES (?, ?)", (name, checksum))
+        self._write_labs(name, sensor.changed.values())
+        gone = [(name, entry.lab.output, entry.lab.id, entry.key) for entry in sensor.retired]
+        query = "DELETE FROM labs WHERE sensor = ? AND output = ? AND id = ? AND key = ?"
+        self.db.executemany(query, gone)
+
+    def _write_labs(self, name: str, entries: Iterable[Entry]) -> None:
+        rows = [(name, each.lab.output, each.lab.id, each.key, seal(each)) for each in entries]
+        self.db.executemany("INSERT OR REPLACE INTO labs VALUES (?, ?, ?, ?, ?)", rows)
+
+    def _mark_saved(self, kept: Kept, number: int, tabled: bool) -> None:
+        sensor = kept.sensor
+        if kept.revision != sensor.revision:
+            kept.revision, kept.checksums, sensor.changed, sensor.retired = (
+                sensor.revision,
+                [],
+                {},
+                [],
+            )
+        if tabled:
+            kept.archive.mark_written()
+            kept.journaled_from = None
+        else:
+            kept.archive.mark_journaled()
+            kept.journaled_from = kept.journaled_from or number
+
+
+def stamped(events: Iterable[dict[str, Any]]) -> list[audit.Record]:
+    now = time.time()
+    return [event | {"wall": now} for event in events]

@@ -1,0 +1,141 @@
+"""Frame messages to arrays. This runs for every frame, so it checks by hand and not by pydantic."""
+
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from softsensor.errors import Refused
+from softsensor.tables import Block, Mark
+from softsensor.wire import LATEST_TIME, MAX_LIST, unpack_map
+
+MOST_SOURCES = 1000
+QUALITY_MARKS = {"good": Mark.GOOD, "uncertain": Mark.UNCERTAIN}  # any other word means bad
+
+
+class Batch(NamedTuple):
+    """Consecutive frames that carry the same tags."""
+
+    tags: tuple[str, ...]
+    block: Block
+
+
+class _Run:
+    __slots__ = ("marks", "tags", "times", "values")
+
+    def __init__(self, tags: tuple[str, ...]) -> None:
+        self.tags, self.times, self.values = tags, array("d"), array("d")
+        self.marks: dict[int, int] = {}
+
+    def add_mixed(self, values: Iterable[object]) -> None:
+        """One value that is not a number costs its own tag, not the frame."""
+        del self.values[len(self.times) * len(self.tags) :]
+        for value in values:
+            if not isinstance(value, float | int | None):
+                self.marks[len(self.values)] = Mark.TEXT
+            self.values.append(value if isinstance(value, float | int) else np.nan)
+
+    def add_qualities(self, qualities: dict[str, object]) -> None:
+        for place, tag in enumerate(self.tags, len(self.times) * len(self.tags)):
+            if (word := qualities.get(tag)) is not None:
+                mark = QUALITY_MARKS.get(word.lower(), Mark.BAD) if type(word) is str else Mark.BAD
+                if mark:
+                    self.marks.setdefault(place, mark)
+
+    def batch(self) -> Batch:
+        values = np.ndarray((len(self.times), len(self.tags)), float, self.values)
+        marks = np.zeros(values.shape, np.uint8)
+        if self.marks:
+            marks.flat[list(self.marks)] = list(self.marks.values())
+        return Batch(self.tags, Block(np.frombuffer(self.times), values, marks))
+
+
+class FrameReader:
+    def __init__(self, counts: Counter[str], refuse: Callable[[Refused], None]) -> None:
+        self._counts, self._refuse = counts, refuse
+        self._sequences: dict[str | None, int] = {}
+
+    def read(self, bodies: Iterable[bytes]) -> list[Batch]:
+        """A bad message is passed to `refuse` and left out."""
+        found: list[_Run | Batch] = []
+        run = _Run(())
+        for body in bodies:
+            try:
+                message = unpack_map(body)
+                if "seq" in message:
+                    self._follow(message)
+                time, values = message.get("t"), message.get("values")
+                if type(values) is not dict and "rows" in message:
+                    found.append(_block(message))
+                    run = _Run(())
+                    continue
+                if type(time) is not float or not 0 <= time < LATEST_TIME:
+                    time = _time(time)
+                if type(values) is not dict or not values:
+                    raise Refused("a frame needs `values`, a map from tag to number")
+                qualities = message.get("quality")
+                if qualities is not None:
+                    if type(qualities) is not dict:
+                        raise Refused("a frame's `quality` must be a map from tag to quality")
+                    values = _with_flagged(values, qualities)
+            except Refused as error:
+                self._refuse(error)
+                continue
+            if (tags := tuple(values)) != run.tags:
+                found.append(run := _Run(tags))
+            try:
+                run.values.fromlist([*values.values()])
+            except TypeError:
+                run.add_mixed(values.values())
+            if qualities:
+                run.add_qualities(qualities)
+            run.times.append(time)
+        return [each.batch() if type(each) is _Run else each for each in found]  # type: ignore[misc]
+
+    def _follow(self, message: dict[str, Any]) -> None:
+        number, source = message["seq"], message.get("source")
+        if type(number) is not int or not isinstance(source, str | None):
+            return
+        last = self._sequences.get(source)
+        if last is not None and number > last + 1:
+            self._counts["sequence_gaps"] += 1
+            self._counts["frames_missed"] += min(number - last - 1, 10**9)
+        if last is not None or len(self._sequences) < MOST_SOURCES:
+            self._sequences[source] = number
+
+
+def _time(time: object) -> float:
+    if type(time) is not int or not 0 <= time < LATEST_TIME:
+        raise Refused(f"a frame needs `t` in seconds since 1970 UTC, not {str(time)[:40]!r}")
+    return float(time)
+
+
+def _with_flagged(values: dict[str, Any], qualities: dict[str, Any]) -> dict[str, Any]:
+    """A tag that is flagged but has no value has gone bad; it has not merely stayed the same."""
+    if qualities.keys() <= values.keys():
+        return values
+    return values | {t: None for t, word in qualities.items() if t not in values and word != "good"}
+
+
+def _block(message: dict[str, Any]) -> Batch:
+    tags, times, rows, marks = (message.get(key) for key in ("tags", "times", "rows", "marks"))
+    if type(tags) is not list or not tags or not all(type(tag) is str for tag in tags):
+        raise Refused("a block needs `tags`, a list of names")
+    if type(times) is not bytes or len(times) % 8 or not 0 < len(times) <= 8 * MAX_LIST:
+        raise Refused(f"a block needs `times`: 1 to {MAX_LIST} little-endian doubles, as binary")
+    shape = (len(times) // 8, len(tags))
+    if type(rows) is not bytes or len(rows) != 8 * shape[0] * shape[1]:
+        raise Refused("a block needs `rows`: a little-endian double for each time and tag")
+    marks = bytes(len(rows) // 8) if marks is None else marks
+    if type(marks) is not bytes or len(marks) != len(rows) // 8:
+        raise Refused("a block's `marks` must be one byte for each time and tag")
+    block = Block(
+        np.frombuffer(times, "<f8").astype(float),
+        np.frombuffer(rows, "<f8").astype(float).reshape(shape),
+        np.minimum(np.frombuffer(marks, np.uint8), Mark.TEXT.value).reshape(shape),
+    )
+    if not ((block.times >= 0) & (block.times < LATEST_TIME)).all():
+        raise Refused("a block's `times` must be seconds since 1970 UTC")
+    return Batch(tuple(tags), block)
