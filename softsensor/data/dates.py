@@ -95,6 +95,15 @@ def fitting_orders(texts: Iterable[str]) -> list[str]:
     return list({tuple(read): order for order, read in reversed(days.items())}.values())[::-1]
 
 
+def is_half_converted(texts: Iterable[str]) -> bool:
+    """Whether a spreadsheet converted only the dates that it could read in the wrong order."""
+    dates = [text for text in texts if readings(text)]
+    converted = [int(text[8:]) for text in dates if re.fullmatch(r"\d{4}-\d\d-\d\d", text)]
+    left = [readings(text) for text in dates if is_open(text)]
+    one_way = all(("dmy" in days) != ("mdy" in days) for days in left)
+    return len(converted) > 1 and max(converted) <= 12 and bool(left) and one_way
+
+
 @lru_cache(maxsize=1 << 12)
 def kind_of_time(cell: str) -> str | None:
     """One of date, clock and stamp (which has both), or None for a cell that is no time."""

@@ -85,7 +85,7 @@ def _lines(times: Array, values: Array, close: Mask) -> Iterator[tuple[int, int]
     """The first and last row of each long stretch that is straight but for rounding."""
     t, y, slack, near = (a.tolist() for a in (times, values, _resolution(values), close))
     start = 0
-    while start < len(y) - 1:
+    while start < len(y) - _FEWEST_STEPS:
         # Narrow the slopes that pass by every row from the start, until none is left.
         low, high, end = -np.inf, np.inf, start + 1
         while end < len(y) and near[end]:

@@ -12,13 +12,12 @@ from softsensor.data.durations import format_duration
 from softsensor.data.formats import open_grids
 from softsensor.data.frames import LIMIT, Collector
 from softsensor.data.header import find_header
-from softsensor.data.held import real_results
-from softsensor.data.labs import Result, lab_results
+from softsensor.data.labs import lab_results
 from softsensor.data.layout import looks_like_labs
 from softsensor.data.merging import is_wanted, merge
 from softsensor.data.notes import Notes, listed, quoted
 from softsensor.data.options import ReadOptions
-from softsensor.data.samples import identify, note_filling, without_filling
+from softsensor.data.samples import column_labs, identify, without_filling
 from softsensor.data.table import Progress, open_tables
 from softsensor.errors import DataError
 from softsensor.tables import Frames, Lab
@@ -137,16 +136,13 @@ def _labs_in_frames(
 ) -> list[Lab]:
     spacing = 1.5 * float(np.median(np.diff(frames.times[:40]))) if len(frames) > 1 else 0.0
     whole = replace(options, keep_times=(), exclude_times=(), resample=None)
-    results: list[Result] = []
-    for output in dict.fromkeys(collector.outputs):
+    labs: list[Lab] = []
+    for output in sorted(set(collector.outputs)):
         if pieces := [piece for piece in collector.results if piece.tags[0] == output]:
             source, column = pieces[0].source, merge(pieces, whole, notes)
-            rows = np.column_stack([column.times, column.select([output, output + LIMIT]).values])
-            rows = rows[~np.isnan(rows[:, 1])]
-            real = real_results(rows[:, 0], rows[:, 1], spacing)
-            note_filling(source, output, len(rows), int(real.sum()), notes)
-            results += (Result(source, output, *row) for row in rows[real].tolist())
-    return identify(results, notes)
+            values, limits = column.select([output, output + LIMIT]).values.T
+            labs += column_labs(source, output, column.times, values, limits, spacing, notes)
+    return sorted(labs, key=lambda lab: lab.sampled_at)
 
 
 def _in_range(labs: list[Lab], options: ReadOptions, notes: Notes) -> list[Lab]:

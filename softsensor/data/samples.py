@@ -12,8 +12,9 @@ import numpy as np
 from softsensor.data.held import real_results
 from softsensor.data.labs import Result
 from softsensor.data.notes import Notes, quoted
-from softsensor.tables import Lab, iso
+from softsensor.tables import Array, Lab, iso
 
+_ONLY_A_LIMIT = "known only as a limit, as '<0.1' is"
 _CENSORED: dict[float, Literal["below", "above"]] = {-1: "below", 1: "above"}
 
 
@@ -31,11 +32,29 @@ def without_filling(results: list[Result], spacing: float, notes: Notes) -> list
         # A second, different value for a time is a retest.
         keep = real_results(times, values[first], spacing)[place] | (values != values[first][place])
         kept += compress(rows, keep)
-        note_filling(rows[0].source, output, len(rows), int(keep.sum()), notes)
+        _note_filling(rows[0].source, output, len(rows), int(keep.sum()), notes)
     return kept
 
 
-def note_filling(source: str, output: str, rows: int, results: int, notes: Notes) -> None:
+def column_labs(
+    source: str,
+    output: str,
+    times: Array,
+    values: Array,
+    limits: Array,
+    spacing: float,
+    notes: Notes,
+) -> list[Lab]:
+    """The real results in one column of frames, where no time repeats."""
+    filled = np.flatnonzero(~np.isnan(values))
+    real = filled[real_results(times[filled], values[filled], spacing)]
+    _note_filling(source, output, len(filled), len(real), notes)
+    notes.count(source, int((limits[real] != 0).sum()), "result", _ONLY_A_LIMIT)
+    rows = zip(*(column[real].tolist() for column in (times, values, limits)), strict=True)
+    return [Lab(iso(t), output, t, value, None, 0, _CENSORED.get(sign)) for t, value, sign in rows]
+
+
+def _note_filling(source: str, output: str, rows: int, results: int, notes: Notes) -> None:
     fate = (
         f"of {quoted(output)} left out as held or interpolated between its {results:,} results, "
         "which are taken as sampled when they first appear"
@@ -100,7 +119,7 @@ def _revisions(name: str, rows: list[Result], notes: Notes) -> Iterator[Lab]:
         if row.withdrawn:
             notes.count(row.source, 1, "result", "marked as withdrawn", _place(row))
         if row.limit:
-            notes.count(row.source, 1, "result", "known only as a limit, as '<0.1' is", _place(row))
+            notes.count(row.source, 1, "result", _ONLY_A_LIMIT, _place(row))
         seen.add(said)
         revision = max(revision + 1, row.revision or 0)
         when, censored = row.sampled_at, _CENSORED.get(row.limit)

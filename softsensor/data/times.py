@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from softsensor.data.dates import RESPELLINGS, fitting_orders, is_open, readings
+from softsensor.data.dates import RESPELLINGS, fitting_orders, is_half_converted, is_open, readings
 from softsensor.data.notes import Notes, quoted
 from softsensor.data.options import ReadOptions
 from softsensor.data.zones import to_utc
@@ -85,6 +85,11 @@ class Times:
         """`time` in seconds (null if unreadable): UTC where `zoned`, else as the clock showed."""
         distinct = texts.drop_nulls().unique(maintain_order=True)
         parts = split_stamps(distinct)
+        if is_half_converted(parts["date"].unique()):
+            raise DataError(
+                f"{self.source}: only dates up to the 12th are stored as dates, so a spreadsheet "
+                "has probably swapped their day and month; use the original export"
+            )
         stated = re.search(r"(?:UTC|GMT)(?: ?[-+][\d:]+)?", title.upper())
         zone = pl.col("zone").fill_null(stated[0]) if stated else pl.col("zone")
         parts = parts.with_columns(zone, day=_mapped(parts["date"], self._day) * 86400)

@@ -159,6 +159,11 @@ def test_labs_can_have_their_own_zone_and_date_order(save):
     assert history.labs[0].sampled_at == history.frames.times[0] == utc("2024-07-01 10:00")
 
 
+def test_dates_that_a_spreadsheet_half_swapped_are_refused(save):
+    with pytest.raises(DataError, match="swapped their day and month"):
+        read_frames(save(*table(["2024-11-03", "2024-12-03", "13/03/2024"])))
+
+
 def test_a_title_can_state_the_zone(save):
     frames, _ = read_frames(save("Time (UTC),a", "2024-07-01 10:00,1"), BERLIN)
     assert frames.times[0] == utc("2024-07-01 10:00")
