@@ -47,8 +47,8 @@ class Strategy(BaseModel):
 
 
 class Optimizer(Strategy):
-    # An optimizer that sets this gets the full vector, with hundreds of entries, and a budget of
-    # tens of points. Others get a short vector, a cheaper loss and a budget near a thousand.
+    # An optimizer that sets this gets long vectors and a budget of tens of points. Others get,
+    # where there is one, a short vector with a cheaper loss, and a budget of hundreds or more.
     uses_gradient: ClassVar[bool] = False
 
     @abstractmethod
@@ -57,6 +57,10 @@ class Optimizer(Strategy):
 
 
 class CenterSelector(Strategy):
+    # A selector that judges centres by what their units explain sets this. It then gets x scaled
+    # so that a unit is exp(-|x - centre|^2 / 2), and the units keep that width.
+    uses_width: ClassVar[bool] = False
+
     @abstractmethod
     def select(self, x: Array, y: Array, count: int, rng: np.random.Generator) -> Array:
         """Return from 1 to `count` centres, as rows.
@@ -64,6 +68,12 @@ class CenterSelector(Strategy):
         x is (rows, inputs), already scaled so that plain distance is the right one, and y is
         (rows, outputs). Draw all randomness from `rng`.
         """
+
+    def refine(
+        self, x: Array, y: Array, count: int, rng: np.random.Generator, live: Array
+    ) -> Array:
+        """Called instead of `select` in a retrain, with the live model's centres to start from."""
+        return self.select(x, y, count, rng)
 
 
 @hookspec

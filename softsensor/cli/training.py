@@ -14,6 +14,7 @@ from softsensor.cli.progress import progress_bar
 from softsensor.cli.reading import DURATION, load_history, reading_options
 from softsensor.data import ReadOptions
 from softsensor.errors import ConfigError
+from softsensor.training.recipes import RECIPES
 
 if TYPE_CHECKING:
     from softsensor.data import History
@@ -50,8 +51,21 @@ def _strategy_option(flag: str, name: str, kind: str) -> Callable[[Any], Any]:
     )
 
 
+def _list(ctx: Any, param: Any, given: str | None) -> list[str] | None:
+    return None if given is None else given.split(",")
+
+
+def _classic(flag: str, metavar: str | None, help: str, parse: Any = None) -> Callable[[Any], Any]:
+    return click.option(
+        flag, default=None, metavar=metavar, callback=parse, help=f"Classic recipes: {help}"
+    )
+
+
 # Each is the field of TrainOptions with the same name.
 _MODEL_OPTIONS = {
+    "recipe": click.option(
+        "--recipe", type=click.Choice(list(RECIPES)), help="A set of the options below [default]."
+    ),
     "centers": click.option("--centers", metavar="NAME", help="Centre selector [kmeans]."),
     "center_options": _strategy_option("--center-option", "center_options", "centre selector"),
     "optimizer": click.option("--optimizer", metavar="NAME", help="Optimizer [lbfgs]."),
@@ -63,6 +77,21 @@ _MODEL_OPTIONS = {
     "running": click.option(
         "--running", metavar="'TAG>NUMBER'", callback=_running, help="When the unit is running."
     ),
+    "search": _classic("--search", "none|grid|scales|weights|widths|all", "what is searched."),
+    "seeded": _classic("--seeded/--no-seeded", None, "start the search from the plain network."),
+    "scaling": _classic("--scaling", "minmax|standard", "how tags and outputs are scaled."),
+    "kernel": _classic(
+        "--kernel", "NAME", "gaussian, multiquadric, inverse-multiquadric or thin-plate."
+    ),
+    "widths": _classic("--widths", "shared|each", "one width for all units, or one each."),
+    "spread": _classic("--spread", "NUMBER", "width over the distance between centres [2]."),
+    "linear": _classic("--linear/--no-linear", None, "add a linear term for each input."),
+    "ridge": _classic("--ridge", "NUMBER", "penalty on squared weights [0.001]."),
+    "forgetting": _classic("--forgetting", "NUMBER", "forgetting factor of RLS [0.995]."),
+    "grid_units": _classic("--grid-units", "A,B", "counts that the grid starts with.", _list),
+    "grid_spreads": _classic("--grid-spreads", "A,B", "spreads that the grid starts with.", _list),
+    "folds": _classic("--folds", "INTEGER", "folds of the grid's validation [4]."),
+    "shuffle": _classic("--shuffle/--no-shuffle", None, "random folds, not time-ordered ones."),
 }
 _HISTORY_OPTIONS = (
     click.argument("frames", nargs=-1, required=True, type=FILE),

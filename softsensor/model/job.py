@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softsensor.model.codec import stored
+from softsensor.model.layer import Layer
 from softsensor.model.output import OutputModel, State
 from softsensor.model.samples import Samples
 from softsensor.model.windows import Windows
@@ -26,6 +27,7 @@ class Job:
     trusted: NDArray[np.bool_]  # false for labs that are being held
     changed_at: float
     final_through: float  # labs sampled up to this time can no longer be corrected
+    layer: Layer | None = None  # the live one, whose centres a selector may start from
 
 
 @stored

@@ -2,6 +2,7 @@
 
 from softsensor.api import CenterSelector, Optimizer, hookimpl
 from softsensor.strategies.centers import KMeans, Random
+from softsensor.strategies.greedy import Greedy
 from softsensor.strategies.lbfgs import LBFGS
 from softsensor.strategies.whales import Whales
 
@@ -13,4 +14,4 @@ def softsensor_optimizers() -> dict[str, type[Optimizer]]:
 
 @hookimpl
 def softsensor_center_selectors() -> dict[str, type[CenterSelector]]:
-    return {"kmeans": KMeans, "random": Random}
+    return {"greedy": Greedy, "kmeans": KMeans, "random": Random}

@@ -9,11 +9,11 @@ from softsensor.api import Array, Optimizer, Problem
 class Whales(Optimizer):
     """Whale optimisation: encircling, spiral and random search."""
 
-    whales: int = Field(12, ge=2)
-    spiral: float = 1.0  # how fast the spiral opens
+    whales: int | None = Field(None, ge=2)  # None: a fiftieth of the budget, from 12 to 30
+    spiral: float = Field(1.0, ge=0, le=10)  # how fast the spiral opens
 
     def minimize(self, problem: Problem, rng: np.random.Generator) -> Array:
-        count = min(self.whales, problem.budget)
+        count = min(self.whales or min(max(problem.budget // 50, 12), 30), problem.budget)
         pod = rng.uniform(problem.lower, problem.upper, (count, len(problem.start)))
         pod[0] = problem.start
         losses = problem.losses(pod)

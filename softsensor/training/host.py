@@ -9,6 +9,9 @@ import numpy as np
 
 from softsensor.api import CenterSelector, Optimizer
 from softsensor.errors import PluginError, SoftsensorError
+from softsensor.model.layer import Layer
+from softsensor.model.windows import Indices
+from softsensor.strategies.centers import nearest
 from softsensor.tables import Array
 from softsensor.training.options import TrainOptions
 from softsensor.training.plugins import Registry
@@ -94,6 +97,7 @@ class Host:
     options: TrainOptions
     registry: Registry
     deadline: float = np.inf  # on the monotonic clock
+    live: Layer | None = None  # in a retrain, the layer being served
 
     def __post_init__(self) -> None:
         self.optimizer()
@@ -113,21 +117,38 @@ class Host:
             search.accept(self.optimizer().minimize(search, rng))
         except _Spent:
             pass
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise _blame("optimizer", self.options.optimizer, error) from error
-        if time.monotonic() > self.deadline:
-            raise Overdue("training passed its deadline")
+        self.check_deadline()
         return search.best
 
-    def select(self, x: Array, y: Array, count: int, rng: np.random.Generator) -> Array:
+    def check_deadline(self) -> None:
+        if time.monotonic() > self.deadline:
+            raise Overdue("training passed its deadline")
+
+    def live_centres(self, x: Array, columns: Indices, scales: Array) -> Array | None:
+        """The live centres in the space `x[:, columns] * scales`. On a feature that the live
+        layer does not use, a centre takes the value of the row nearest to it."""
+        if (live := self.live) is None:
+            return None
+        centres = x[nearest(live.centres, x[:, live.columns] * live.scales)]
+        centres[:, live.columns] = live.centres / live.scales
+        return centres[:, columns] * scales
+
+    def select(
+        self, x: Array, y: Array, count: int, rng: np.random.Generator, live: Array | None = None
+    ) -> Array:
+        selector, given = self.selector(), (x.copy(), y.copy(), count, rng)
         try:
-            centres = np.array(self.selector().select(x.copy(), y.copy(), count, rng), float)
+            found = selector.select(*given) if live is None else selector.refine(*given, live)
+            centres = np.array(found, float)
             if centres.shape[1:] != x.shape[1:] or not 1 <= len(centres) <= count:
                 raise ValueError(f"it must return 1 to {count} rows of {x.shape[1]} numbers")
             if not np.isfinite(centres).all():
                 raise ValueError("it returned a centre that is not finite")
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise _blame("centre selector", self.options.centers, error) from error
+        self.check_deadline()
         return centres
 
 

@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from softsensor.errors import ConfigError
 from softsensor.model.job import Candidate, Job
 from softsensor.model.samples import Samples
 from softsensor.training.assembly import believable, settle, untaught
+from softsensor.training.classic.design import design
 from softsensor.training.host import Host
 from softsensor.training.members import fit_members
 from softsensor.training.options import TrainOptions
@@ -20,7 +22,12 @@ FEWEST_SINCE_CHANGE = 20
 def retrain(job: Job, seconds: float = np.inf, registry: Registry | None = None) -> list[Candidate]:
     """Candidates from the longer history and, if there are enough, from labs since the change."""
     options = TrainOptions.check(job.options)
-    host = Host(options, registry or Registry.discover(), time.monotonic() + seconds)
+    if job.layer and job.layer.kernel != options.kernel:
+        raise ConfigError(
+            f"a sensor's outputs share one kernel, so a retrain cannot change {job.layer.kernel} "
+            f"to {options.kernel}; train a new bundle"
+        )
+    host = Host(options, registry or Registry.discover(), time.monotonic() + seconds, job.layer)
     rng = np.random.default_rng([options.seed, job.number])
     variants = {"history": np.ones(len(job.samples), bool)}
     recent = job.samples.times >= job.changed_at
@@ -36,12 +43,17 @@ def retrain(job: Job, seconds: float = np.inf, registry: Registry | None = None)
 def _candidate(
     job: Job, name: str, samples: Samples, trusted: np.ndarray, host: Host, rng: np.random.Generator
 ) -> Candidate:
-    sound = samples[trusted]
-    sound = sound[believable(sound.values)]
-    members = fit_members(sound, job.windows, host, rng, None).members
+    kept = np.flatnonzero(trusted)[believable(samples.values[trusted])]
+    sound = samples[kept]
     # Labs that can still be corrected are learned after a state that the runtime can go back to.
     final = (samples.times <= job.final_through) | (samples.keys == 0)
-    base = untaught(job.output, members, sound, job.limits).learn(samples[final])
+    if host.options.classic:
+        network = design({job.output: sound}, host, rng)
+        taught = sound[final[kept]]
+        base = network.model(job.output, sound, job.limits, taught).learn(samples[:0])
+    else:
+        members = fit_members(sound, job.windows, host, rng, None).members
+        base = untaught(job.output, members, sound, job.limits).learn(samples[final])
     head = base.model.learn(samples[~final])
     errors = np.r_[base.errors, head.errors][-len(samples) // 2 :]
     model = replace(settle(head.model, sound, job.windows), past_errors=errors[-300:])

@@ -16,6 +16,10 @@ from softsensor.model.tags import Tags
 from softsensor.model.windows import Windows
 from softsensor.tables import MAX_OUTPUTS, MAX_TAGS, Array, Frames, Lab, iso, standing
 from softsensor.training.assembly import believable, settle, untaught
+from softsensor.training.classic.design import design
+from softsensor.training.classic.network import Network
+from softsensor.training.classic.scaling import to_unit_range
+from softsensor.training.diagnostics import diagnose, fitted_error, gap, merged
 from softsensor.training.holdout import hold_out
 from softsensor.training.host import Host
 from softsensor.training.lags import choose_windows
@@ -27,7 +31,8 @@ from softsensor.training.profile import learn_tags
 
 Progress = Callable[[float, str], None]
 
-FEWEST_LABS, MOST_LABS = 10, 20_000  # of each output; older ones are left out
+FEWEST_LABS = 10
+MOST_LABS, MOST_CLASSIC_LABS = 20_000, 1_000_000  # of each output; older ones are left out
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 300
 TAIL_NUMBERS = 500_000
 
@@ -44,6 +49,14 @@ class Lessons:
     def __getitem__(self, rows: slice | np.ndarray) -> "Lessons":
         return Lessons(self.name, self.samples[rows], self.reported[rows], self.doubts[rows])
 
+    @property
+    def doubtless(self) -> np.ndarray:
+        """Which labs had mostly sound inputs, before any model says which inputs matter."""
+        return self.doubts.mean(axis=1) < 0.15
+
+    def preferring(self, sound: np.ndarray) -> Samples:
+        return self.samples[sound] if sound.sum() >= FEWEST_LABS else self.samples
+
 
 def train(
     frames: Frames,
@@ -57,13 +70,16 @@ def train(
     options = options or TrainOptions()
     host = Host(options, registry or Registry.discover())
     frames = frames.between(end=until)
-    by_output = _standing(labs, frames, until)
+    most = MOST_CLASSIC_LABS if options.classic else MOST_LABS
+    by_output = {name: each[-most:] for name, each in _standing(labs, frames, until).items()}
     warnings = list(host.registry.problems)
     # One thread: these matrices are too small to gain, and the result must not depend on the cores.
     with threadpool_limits(1):
         progress(0.0, "Learning each tag's limits")
         running = options.running.plain() if options.running else None
         tags, ranges, unused = learn_tags(frames, running)
+        if options.scaling == "minmax":
+            tags, ranges = to_unit_range(tags, ranges)
         if unused:
             warnings.append(f"Left out because they are constant or empty: {', '.join(unused)}.")
         progress(0.05, "Finding dead times")
@@ -72,19 +88,22 @@ def train(
         windows = choose_windows(frames, tags, [(t, y) for t, y in columns], options.reach)
         tags = tags.with_running(running) if running else tags
         lessons = _match_all(frames, tags, windows, by_output, warnings)
+        networks = _design(lessons, host, progress, warnings) if options.classic else ()
         fits = []
         for index, each in enumerate(lessons):
-            progress(0.15 + 0.85 * index / len(lessons), f"Fitting {each.name}")
-            fits.append(_fit(each, windows, ranges[:, windows.tag], host, warnings))
+            begun = 0.9 if networks else 0.15
+            progress(begun + (1 - begun) * index / len(lessons), f"Fitting {each.name}")
+            fits.append(_fit(each, windows, ranges[:, windows.tag], host, networks, warnings))
     progress(1.0, "Trained")
     models, memory, reports = zip(*fits, strict=True)
     report = {
         "outputs": dict(zip(by_output, reports, strict=True)),
-        "warnings": warnings,
+        "warnings": merged(warnings, by_output),
         "frames": len(frames),
         "first_frame": float(frames.times[0]),
         "last_frame": float(frames.times[-1]),
         "data_hash": _hash(frames, by_output),
+        "grid": networks[-1].grid if networks else [],
     }
     tail = _tail(frames, tags, windows, lessons)
     return Bundle(tags, windows, models, memory, *tail, options.model_dump(), report)
@@ -112,7 +131,7 @@ def _standing(labs: Iterable[Lab], frames: Frames, until: float) -> dict[str, li
         if name in frames.tags:
             raise DataError(f"{name} is both a tag and an output; leave it out of the frames")
         _require(name, len({lab.sampled_at for lab in each}), f"from {iso(start)} to {iso(end)}")
-    return {name: each[-MOST_LABS:] for name, each in by_output.items()}
+    return by_output
 
 
 def _require(name: str, count: int, where: str) -> None:
@@ -148,36 +167,68 @@ def _match_all(
     return lessons
 
 
+def _design(
+    lessons: Sequence[Lessons], host: Host, progress: Progress, warnings: list[str]
+) -> tuple[Network, Network]:
+    """The classic networks that the outputs share: one from the earlier labs, one from all."""
+
+    def network(parts: Sequence[Lessons]) -> Network:
+        sound = {part.name: part.preferring(part.doubtless) for part in parts}
+        trusted = {name: each[believable(each.values)] for name, each in sound.items()}
+        return design(trusted, host, np.random.default_rng(host.options.seed))
+
+    progress(0.15, "Designing a network on the earlier labs")
+    first = network([each[: _fitted(len(each.samples))] for each in lessons])
+    progress(0.5, "Designing the network on all labs")
+    final = network(lessons)
+    if final.stuck:
+        warnings.append(
+            f"The search ended with {' and '.join(final.stuck)} stuck on a bound, so the best "
+            "network may lie outside the bounds. Try more --units, or --search scales."
+        )
+    return first, final
+
+
 def _fit(
-    lessons: Lessons, windows: Windows, limits: Array, host: Host, warnings: list[str]
-) -> tuple[OutputModel, Samples, dict[str, Any]]:
+    lessons: Lessons, windows: Windows, limits: Array, host: Host,
+    networks: Sequence[Network], warnings: list[str],
+) -> tuple[OutputModel, Samples, dict[str, Any]]:  # fmt: skip
     """Fit on the earlier labs and test on the rest; then fit on all, starting from there."""
     rng, name = np.random.default_rng(host.options.seed), lessons.name
 
     def fit(part: Lessons, sound: np.ndarray, warm: Tuned | None) -> tuple[OutputModel, Tuned]:
-        samples = part.samples[sound] if sound.sum() >= FEWEST_LABS else part.samples
+        samples = part.preferring(sound)
         trusted = samples[believable(samples.values)]
+        if networks:
+            network = networks[part is lessons]
+            model = settle(network.model(name, trusted, limits), trusted, windows)
+            return model, Tuned(curves=network.curves)
         tuned = fit_members(trusted, windows, host, rng, warm)
         model = untaught(name, tuned.members, trusted, limits).learn(samples).model
         return settle(model, trusted, windows), tuned
 
     cut = _fitted(len(lessons.samples))
-    model, first = fit(lessons[:cut], lessons.doubts[:cut].mean(axis=1) < 0.15, None)
+    model, first = fit(lessons[:cut], lessons.doubtless[:cut], None)
     sound = model.learnable(lessons.doubts, windows)
     if sound[cut:].sum() < 3 or sound.sum() < FEWEST_LABS:
         warnings.append(f"{name}: tags that matter were faulty at most labs; check the frames.")
         sound[:] = True
-    elif not sound.all():
-        warnings.append(f"{name}: {(~sound).sum()} labs were left out for faulty inputs.")
+    # The first labs come before the windows have filled, which is nobody's fault.
+    elif faulty := (~sound[lessons.samples.times > lessons.samples.times[0] + windows.reach]).sum():
+        warnings.append(f"{name}: {faulty} labs were left out for faulty inputs.")
     later, plausible = lessons[cut:][sound[cut:]], believable(lessons.samples.values)
     scored = plausible[cut:][sound[cut:]]
     if not plausible.all():
         count = (~plausible).sum()
         warnings.append(f"{name}: {count} labs lie far outside the rest; check them for typos.")
     trial = hold_out(model, later.samples, later.reported, scored | ~scored.any())
+    fitted = fitted_error(model, lessons[:cut].preferring((sound & plausible)[:cut]))
+    warnings += gap(model, fitted, trial.metrics["rmse"])
     model, _ = fit(lessons, sound, first)
+    warnings += diagnose(model, lessons.preferring(sound & plausible))
     model = replace(model, past_errors=trial.errors, past_scores=trial.scores)
     report = trial.metrics | {"labs": int(sound.sum()), "convergence": first.curves}
+    report["fitted_rmse"] = fitted
     return model, lessons.samples[sound][-MEMORY_LABS:], report
 
 

@@ -1,0 +1,76 @@
+"""A designed network, and the model that it makes for each output."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from softsensor.model.layer import Layer
+from softsensor.model.member import BIASES, Member, Warp
+from softsensor.model.output import OutputModel
+from softsensor.model.rls import Prior, Weights
+from softsensor.model.samples import Samples
+from softsensor.model.windows import Indices
+from softsensor.tables import Array
+from softsensor.training.assembly import untaught
+from softsensor.training.classic.solving import Batch, Equations
+from softsensor.training.options import TrainOptions
+
+# The prior variance of the fast and slow biases, which a classic network does without. It is not
+# zero, because forgetting stops as soon as any weight's variance has reached its prior.
+UNUSED = 1e-30
+LEAST_NOISE = 1e-8
+
+
+@dataclass(frozen=True)
+class Network:
+    layer: Layer
+    linear: Indices
+    warps: Mapping[str, Warp]
+    options: TrainOptions
+    weights: Mapping[str, Array] = field(default_factory=dict)  # if searched rather than solved
+    curves: dict[str, list[float]] = field(default_factory=dict)
+    grid: list[tuple[int, float, float]] = field(default_factory=list)  # units, spread, error
+    stuck: list[str] = field(default_factory=list)
+
+    def model(
+        self, name: str, samples: Samples, limits: Array, taught: Samples | None = None
+    ) -> OutputModel:
+        """The model as RLS would leave it after the `taught` labs, which default to `samples`."""
+        equations = self._equations(name, samples)
+        errors = equations.squared_errors(self._weights(name, equations)[:, None])[0]
+        # Errors on fitted labs are too small, by the share of the labs that the weights use up.
+        spare = max(len(samples) - equations.solve(equations.gram).trace(), 1)
+        noise = max(float(errors / spare), LEAST_NOISE)
+        terms = len(equations.gram) - 1
+        used, size = np.r_[:terms, terms + BIASES - 1], terms + BIASES
+        variance = np.full(size, UNUSED)
+        variance[used] = noise / equations.penalty
+        prior = Prior(variance, np.zeros(size), noise, self.options.forgetting)
+        member = Member(self.options.recipe, self.linear, self.layer, self.warps[name], prior)
+        model = untaught(name, [member], samples, limits)
+
+        if taught is None:
+            taught = samples
+        else:
+            equations = replace(self._equations(name, taught), ridge=equations.penalty[0])
+        weights = Weights(np.zeros(size), np.zeros((size, size)))
+        weights.mean[used] = self._weights(name, equations)
+        inverse = equations.solve(np.eye(len(used)))
+        weights.covariance[np.ix_(used, used)] = noise * (inverse + inverse.T) / 2
+        state = replace(model.state, weights=(weights,))
+        if len(taught) > terms:
+            squared = noise * member.warp.scale**2
+            state = replace(state, squared_error=squared, losses=np.array([squared]))
+        if len(taught):
+            region, time = state.region.including(taught.x), float(taught.times[-1])
+            state = replace(state, time=time, learned=len(taught), region=region)
+        return replace(model, state=state)
+
+    def _equations(self, name: str, samples: Samples) -> Equations:
+        y = self.warps[name].forward(samples.values)[:, None]
+        batch = Batch((name,), samples.times, samples.x, y)
+        return Equations.of(self.layer, self.linear, batch, self.options.ridge)
+
+    def _weights(self, name: str, equations: Equations) -> Array:
+        return self.weights[name] if self.weights else equations.weights[:, 0]

@@ -1,0 +1,30 @@
+"""Min-max scaling of tags and outputs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from softsensor.model.member import Warp
+from softsensor.model.tags import Tags
+from softsensor.tables import Array
+from softsensor.training.members import deviation
+
+
+def to_unit_range(tags: Tags, ranges: Array) -> tuple[Tags, Array]:
+    """The same tags, with the same screening, scaled so that their trained range is 0 to 1."""
+    low, span = ranges[0], ranges[1] - ranges[0]
+    each = tuple(
+        replace(
+            tag, offset=tag.offset + least * tag.scale, scale=size * tag.scale,
+            mean=(tag.mean - least) / size, spread=tag.spread / size,
+            unexplained=tag.unexplained / size,
+        )
+        for tag, least, size in zip(tags.each, low.tolist(), span.tolist(), strict=True)
+    )  # fmt: skip
+    return replace(tags, each=each, peers=tags.peers * span / span[:, None]), (ranges - low) / span
+
+
+def scale_of(values: Array, scaling: str) -> Warp:
+    if scaling == "minmax":
+        return Warp(float(values.min()), max(float(np.ptp(values)), deviation(values)))
+    return Warp(float(values.mean()), deviation(values))
