@@ -18,32 +18,16 @@ from softsensor import wire
 from softsensor.data.durations import parse_duration
 from softsensor.engine.settings import Settings
 from softsensor.errors import ConfigError
-from softsensor.training.options import RunningCondition, Strict
-from softsensor.training.plugins import explain
+from softsensor.strict import File, Patience, Seconds, Strict, read_toml
+from softsensor.training.options import RunningCondition
 from softsensor.wire.endpoints import is_loopback
 from softsensor.wire.keys import Role
-
-
-def _seconds(value: object) -> object:
-    try:
-        return parse_duration(value) if isinstance(value, str) else value
-    except ConfigError as error:
-        raise ValueError(str(error)) from None
-
-
-def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
-    return (info.context or {}).get("folder", Path()) / path
 
 
 def _sensor_name(name: str) -> str:
     if not re.fullmatch(r"[^/\x00-\x1f]{1,200}", name):
         raise ValueError("a sensor's name is 1 to 200 characters, with no slash")
     return name
-
-
-Patience = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]  # may be inf
-Seconds = Annotated[Patience, Field(le=1e9)]
-File = Annotated[Path, AfterValidator(_beside_the_file)]
 
 
 class TagLimits(Strict):
@@ -147,12 +131,5 @@ def load_config(path: Path, overrides: dict[str, Any] | None = None) -> Config:
     """From a TOML file or from a bundle alone. Paths in a file are relative to its folder."""
     values: dict[str, Any] = {"sensors": {path.stem: {"bundle": path.name}}}
     if path.suffix.lower() == ".toml":
-        try:
-            values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError) as error:
-            raise ConfigError(f"{path}: {error}") from None
-    values = {"state": f"{path.stem}.state"} | values | (overrides or {})
-    try:
-        return Config.model_validate(values, context={"folder": path.absolute().parent})
-    except ValidationError as error:
-        raise ConfigError(f"{path}: {explain(error).replace('Value error, ', '')}") from None
+        values = read_toml(path)
+    return Config.check({"state": f"{path.stem}.state"} | values | (overrides or {}), path)

@@ -10,7 +10,7 @@ from softsensor.engine.status import mode
 from softsensor.errors import ConfigError, Refused, SoftsensorError, StoreError
 from softsensor.model.bundle import Bundle
 from softsensor.service.config import SensorConfig
-from softsensor.service.logs import log
+from softsensor.logs import log
 from softsensor.service.routing import Router
 from softsensor.service.served import Served
 from softsensor.service.store.store import Store

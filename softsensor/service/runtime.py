@@ -15,7 +15,7 @@ from softsensor.errors import ConfigError, SoftsensorError, StoreError
 from softsensor.service.config import Config
 from softsensor.service.control import Control
 from softsensor.service.fleet import Change, Fleet
-from softsensor.service.logs import Throttle, log
+from softsensor.logs import Throttle, log
 from softsensor.service.retrainer import Retrainer
 from softsensor.service.routing import fed
 from softsensor.service.served import Served

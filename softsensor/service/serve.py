@@ -8,7 +8,7 @@ from collections.abc import Callable
 from threadpoolctl import threadpool_limits
 
 from softsensor.service.config import Config
-from softsensor.service.logs import log
+from softsensor.logs import log
 from softsensor.service.runtime import Runtime
 
 
