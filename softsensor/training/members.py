@@ -108,7 +108,8 @@ def _layer(
     roots = np.sqrt(scales.distance[columns])
     count = min(host.options.units, len(samples))
     targets = warp.forward(samples.values)[:, None]
-    centres = host.select(samples.x[:, columns] * roots, targets, count, rng)
+    live = host.live_centres(samples.x, columns, roots)
+    centres = host.select(samples.x[:, columns] * roots, targets, count, rng, live)
     layer = Layer(columns, roots, centres, np.ones(len(centres)))
     inputs = np.zeros((len(centres), samples.features.shape[1]))
     inputs[:, columns] = centres / roots
