@@ -109,9 +109,16 @@ def _stillness(
 
 
 def _memory(sample: Array, step: float) -> float:
-    """The time constant of a first-order process with the same correlation over one step."""
-    change = 0.5 * np.mean(np.diff(sample) ** 2) / max(sample.var(), 1e-12)
-    return float(-step / np.log(1 - np.clip(change, 1e-4, 0.99)))
+    """The longest time constant of a first-order process that forgets at least as fast, at any lag.
+
+    One step alone would flatter a smooth tag, and leave too little doubt once it is lost.
+    """
+    lag, change, memory = 1, 0.0, np.inf
+    while change < 0.6 and (lag == 1 or 4 * lag < len(sample)):
+        change = 0.5 * np.mean((sample[lag:] - sample[:-lag]) ** 2) / max(sample.var(), 1e-12)
+        memory = min(memory, -lag * step / np.log(1 - np.clip(change, 1e-4, 0.99)))
+        lag *= 2
+    return float(memory)
 
 
 def _relate(sample: Array, each: tuple[Tag, ...], step: float) -> tuple[Array, tuple[Tag, ...]]:
