@@ -14,6 +14,7 @@ COMMANDS = {
     "replay": "replay",
     "run": "run",
     "convert": "convert",
+    "inspect": "inspect",
     "status": "status",
     "lab": "lab",
     "retrain": "commands",

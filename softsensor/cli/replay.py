@@ -3,8 +3,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from softsensor.cli.output import NEW_FILE, check_destination, print_table
+from softsensor.cli.output import NEW_FILE, print_table
 from softsensor.cli.progress import progress_bar
+from softsensor.cli.reporting import check_destinations, report_option, write_report
 from softsensor.cli.training import Request, training_options
 from softsensor.errors import ConfigError
 
@@ -16,8 +17,9 @@ if TYPE_CHECKING:
 @click.command()
 @click.option("--out", required=True, type=NEW_FILE, help="The predictions file to write.")
 @click.option("--retrain/--no-retrain", default=True, help="Whether drift starts a retrain.")
+@report_option
 @training_options
-def replay(request: Request, out: Path, retrain: bool) -> None:
+def replay(request: Request, out: Path, retrain: bool, report: Path | None) -> None:
     """Train on early history, and run the rest as the plant would have."""
     from softsensor.backtest.replay import replay, require_report_times, unseen
     from softsensor.data import write_table
@@ -25,7 +27,7 @@ def replay(request: Request, out: Path, retrain: bool) -> None:
 
     if not request.train_until:
         raise ConfigError("replay needs --train-until, the time at which the sensor would go live")
-    check_destination(out, *request.frames, *request.labs)
+    check_destinations(request, out, report)
     history, until = request.history(), request.until()
     require_report_times(history.labs)
     frames, labs = history.frames.between(until), unseen(history.labs, until)
@@ -39,6 +41,8 @@ def replay(request: Request, out: Path, retrain: bool) -> None:
     write_table(out, run.times, run.columns())
     _print_scores(run, labs)
     click.echo(f"Wrote {len(run.times)} rows to {out}.")
+    if report:
+        write_report(report, request.frames[0].stem, request, history, bundle, run)
 
 
 def _print_scores(run: "Run", labs: list["Lab"]) -> None:

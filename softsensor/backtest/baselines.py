@@ -1,0 +1,231 @@
+"""What a plant would use instead of the sensor: the last lab, PLS with a bias update, and locally
+weighted PLS.
+
+Each sees a lab only once it is reported, gets the sensor's own screened tags and dead-time windows,
+and has its settings chosen on the training history alone.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from softsensor.model.bundle import Bundle
+from softsensor.model.windows import Indices, Windows
+from softsensor.tables import Array, Frames, Lab
+from softsensor.training.assembly import believable
+from softsensor.training.matching import match
+
+LAST_LAB, PLS_BIAS, LOCAL_PLS = "Last lab", "PLS with a bias update", "Locally weighted PLS"
+
+MOST_COMPONENTS = 12
+GAINS = np.array([0, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7, 1])  # share of each lab's error added to a bias
+LOCALITIES = (0.5, 1.5, 4.0, 16.0)  # reach of the local weights, in deviations of the distances
+STEPWISE = (4, 10)  # sizes of the short lists of windows
+FIT_LABS, RECENT_LABS = 5000, 500  # behind the fixed model, and behind the bias and a local model
+TUNING_SHARE, TUNING_LABS = 0.3, 100
+FARTHEST = 8.0  # deviations; one wild reading must not decide a comparison
+
+
+class Baseline(NamedTuple):
+    name: str
+    settings: str  # what tuning chose, in words
+    values: Array  # at each time asked for
+
+
+@dataclass(frozen=True)
+class Record:
+    """Every revision of one output's labs, in order of sample time, and when each one stood."""
+
+    sampled: Array
+    values: Array
+    stood_from: Array
+    stood_until: Array
+    x: np.ndarray  # (labs, features)
+    matched: np.ndarray  # there were frames at the sample time
+
+    def known(self, time: float, most: int = RECENT_LABS, matched: bool = True) -> Indices:
+        """The latest labs known at this time. As a plant's own validation would, this drops a wild
+        result unless the one before it was wild too."""
+        end = self.sampled.searchsorted(time)
+        stood = (self.stood_from[:end] <= time) & (time < self.stood_until[:end])
+        rows = np.flatnonzero(stood & self.matched[:end] if matched else stood)[-most:]
+        if not len(rows):
+            return rows
+        usual = believable(self.values[rows])
+        return rows[usual | np.r_[False, ~usual[:-1]]]
+
+
+def run_baselines(
+    bundle: Bundle, frames: Frames, labs: Sequence[Lab], until: float, asked: Mapping[str, Array]
+) -> dict[str, list[Baseline]]:
+    """Each output's baselines at the frame times in `asked`, trained on what was known by `until`.
+
+    `frames` and `labs` hold the training history as well as the replayed stretch.
+    """
+    times = np.unique(np.concatenate([[lab.sampled_at for lab in labs], *asked.values()]))
+    found = {}
+    with threadpool_limits(1):
+        plant = match(frames, bundle.tags, bundle.windows, times, doubts=False)
+        plant.features.clip(-FARTHEST, FARTHEST, out=plant.features)
+        for name, at in asked.items():
+            sampled, values, start, end = _revisions(lab for lab in labs if lab.output == name)
+            rows = times.searchsorted(sampled)
+            record = Record(sampled, values, start, end, plant.features[rows], plant.found[rows])
+            found[name] = _all_three(
+                record, bundle.windows, until, at, plant.features[times.searchsorted(at)]
+            )
+    return found
+
+
+def _revisions(labs: Iterable[Lab]) -> Array:
+    """The first four columns of a Record."""
+    rows = []
+    ordered = sorted(labs, key=lambda lab: (lab.id, -lab.revision, lab.reported_at or 0))
+    for _, revisions in groupby(ordered, key=lambda lab: lab.id):
+        replaced = np.inf
+        for lab in revisions:
+            reported = lab.sampled_at if lab.reported_at is None else lab.reported_at
+            if not lab.withdrawn and np.isfinite(lab.value):
+                rows.append((lab.sampled_at, lab.value, reported, replaced))
+            replaced = min(replaced, reported)
+    return np.array(sorted(rows)).T.copy()
+
+
+def _all_three(
+    record: Record, windows: Windows, until: float, at: Array, x: np.ndarray
+) -> list[Baseline]:
+    history = record.known(until, FIT_LABS)
+    cut = len(history) - max(round(TUNING_SHARE * len(history)), 1)
+    later = history[cut:]
+    trial = _Trial(record, history[:cut], later[:: -(-len(later) // TUNING_LABS)])
+    choices = dict(_inputs(record, history[:cut], windows))
+    final = dict(_inputs(record, history, windows))
+
+    def recall(time: float, matched: bool = True) -> Indices:
+        rows = record.known(time, matched=matched)
+        return rows if len(rows) else history[-RECENT_LABS:]  # every lab has been withdrawn
+
+    last = np.array([record.values[recall(time, matched=False)[-1]] for time in at])
+    known = [recall(time) for time in at]
+
+    inputs, (rank, gain) = _best({name: trial.fixed(each) for name, each in choices.items()})
+    fixed = _with_bias(record, history, final[inputs], known, x)[:, rank, gain]
+    fixed_settings = f"{inputs}, {_components(rank)}, bias gain {GAINS[gain]:g}"
+
+    inputs, (reach, rank) = _best({name: trial.local(each) for name, each in choices.items()})
+    local = _local(record, final[inputs], known, x, [LOCALITIES[reach]], rank + 1)[:, 0, rank]
+    local_settings = f"{inputs}, {_components(rank)}, locality {LOCALITIES[reach]:g}"
+    return [
+        Baseline(LAST_LAB, "the latest result that had been reported", last),
+        Baseline(PLS_BIAS, fixed_settings, fixed),
+        Baseline(LOCAL_PLS, local_settings, local),
+    ]
+
+
+class _Trial:
+    """Squared errors on the later labs of the training history, met as the replay will be."""
+
+    def __init__(self, record: Record, fitted: Indices, tested: Indices) -> None:
+        self.record, self.fitted = record, fitted
+        known = [record.known(time) for time in record.sampled[tested]]
+        self.known = [rows if len(rows) else fitted for rows in known]
+        self.x, self.values = record.x[tested], record.values[tested, None, None]
+
+    def fixed(self, columns: Indices) -> Array:
+        predicted = _with_bias(self.record, self.fitted, columns, self.known, self.x)
+        return ((predicted - self.values) ** 2).mean(axis=0)
+
+    def local(self, columns: Indices) -> Array:
+        predicted = _local(self.record, columns, self.known, self.x, LOCALITIES, MOST_COMPONENTS)
+        return ((predicted - self.values) ** 2).mean(axis=0)
+
+
+def _best(errors: Mapping[str, Array]) -> tuple[str, tuple[int, ...]]:
+    name = min(errors, key=lambda name: errors[name].min())
+    return name, tuple(map(int, np.unravel_index(errors[name].argmin(), errors[name].shape)))
+
+
+def _components(index: int) -> str:
+    return f"{index + 1} component{'s' * (index > 0)}"
+
+
+def _inputs(record: Record, rows: Indices, windows: Windows) -> Iterator[tuple[str, Indices]]:
+    """The sets of features that tuning chooses among. Stepwise selection stands in for an engineer
+    who picks a few tags and their dead times."""
+    nearest = np.argsort(windows.far, kind="stable")
+    yield "current values", nearest[np.unique(windows.tag[nearest], return_index=True)[1]]
+    yield "all windows", np.arange(len(windows))
+    x, y, chosen = record.x[rows].astype(float), record.values[rows], []
+    x, y = x - x.mean(axis=0), y - y.mean()
+    for _ in range(max(STEPWISE)):
+        sizes = (x**2).sum(axis=0) + 1e-6 * len(x)
+        chosen.append(best := int(((y @ x) ** 2 / sizes).argmax()))
+        x -= np.outer(x[:, best], x[:, best] @ x / sizes[best])
+        if len(chosen) in STEPWISE:
+            yield f"{len(chosen)} windows picked stepwise", np.unique(chosen)
+
+
+def pls(x: Array, y: Array, weights: Array, components: int) -> tuple[Array, Array]:
+    """Weighted PLS1. Slopes (features, components) and intercepts, for 1, 2, ... components.
+
+    With s = X'Wy: r = s less its earlier loadings, t = Xr, p = X'Wt / t'Wt, q = r's / t'Wt, and s
+    loses p q t'Wt. Only s is deflated, so a component costs two products with X. Weights sum to 1.
+    """
+    centre, level = weights @ x, weights @ y
+    x = x - centre
+    pull = (weights * (y - level)) @ x
+    rotations, loadings, steps = np.zeros((3, components, x.shape[1]))
+    floor = 1e-20 * (pull @ pull)
+    for a in range(components):
+        if pull @ pull <= floor:
+            break
+        rotation = pull - (loadings @ pull) @ rotations
+        score = x @ rotation
+        size = weights @ score**2
+        if size <= 1e-12 * (rotation @ rotation):
+            break
+        rotations[a], loadings[a] = rotation, (weights * score) @ x / size
+        steps[a] = rotation * (rotation @ pull) / size
+        pull = pull - loadings[a] * (rotation @ pull)
+    slopes = steps.cumsum(axis=0).T
+    return slopes, level - centre @ slopes
+
+
+def _with_bias(
+    record: Record, fitted: Indices, columns: Indices, known: Sequence[Indices], x: np.ndarray
+) -> Array:
+    """(times, components, gains). Each lab moves the bias by the gain times the error left."""
+    inputs, equal = record.x[:, columns], np.full(len(fitted), 1 / len(fitted))
+    slopes, levels = pls(
+        inputs[fitted].astype(float), record.values[fitted], equal, MOST_COMPONENTS
+    )
+    errors = record.values[:, None] - inputs @ slopes - levels
+    fading = GAINS * (1 - GAINS) ** np.arange(RECENT_LABS)[::-1, None]
+    biases = [errors[rows[-RECENT_LABS:]].T @ fading[-len(rows) :] for rows in known]
+    return (x[:, columns] @ slopes + levels)[:, :, None] + np.array(biases)
+
+
+def _local(
+    record: Record,
+    columns: Indices,
+    known: Sequence[Indices],
+    x: np.ndarray,
+    localities: Sequence[float],
+    components: int,
+) -> Array:
+    """(times, localities, components): a fresh model each time, from labs weighted by nearness."""
+    inputs, out = record.x[:, columns], np.empty((len(x), len(localities), components))
+    for row, (rows, point) in enumerate(zip(known, x[:, columns], strict=True)):
+        offsets = (inputs[rows] - point).astype(float)  # so that the intercept is the prediction
+        distances = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
+        distances = (distances - distances.min()) / (distances.std() + 1e-12)
+        for index, locality in enumerate(localities):
+            weights = np.exp(-distances / locality)
+            _, out[row, index] = pls(
+                offsets, record.values[rows], weights / weights.sum(), components
+            )
+    return out

@@ -1,0 +1,102 @@
+"""The replays that a report judges. Each is run by a model that was not fitted on it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from softsensor.backtest.replay import Run, replay, unseen
+from softsensor.backtest.report.wording import duration
+from softsensor.data.notes import counted
+from softsensor.errors import DataError
+from softsensor.model.bundle import Bundle
+from softsensor.tables import Frames, Lab
+from softsensor.training.options import TrainOptions
+from softsensor.training.train import train
+
+Progress = Callable[[float, str], None]
+
+# Outputs share a replay if each keeps this share of its labs for training.
+FAIR_SHARE = 0.6
+
+
+@dataclass(frozen=True)
+class Backtest:
+    bundle: Bundle  # trained on what was known at `until`
+    until: float
+    run: Run
+
+
+def retest(
+    bundle: Bundle, frames: Frames, labs: Sequence[Lab], progress: Progress
+) -> list[Backtest]:
+    """Train as `bundle` was trained, but stop before its held-out labs, and replay the rest.
+
+    An output that has too few labs to train on without those is in none of the backtests.
+    """
+    options, found = TrainOptions.check(bundle.options), []
+    for until, names in _cuts(bundle, labs):
+        chosen = [lab for lab in labs if lab.output in names]
+        earlier = _train(frames, chosen, options, until, progress)
+        tried = [(earlier, chosen)]
+        if earlier is None and len(names) > 1:  # one output must not cost the others their test
+            alone = ([lab for lab in chosen if lab.output == name] for name in names)
+            tried = [(_train(frames, own, options, until, progress), own) for own in alone]
+        for model, own in tried:
+            if model:
+                run = replay(model, frames.between(until), unseen(own, until), progress=progress)
+                found.append(Backtest(model, until, run))
+    return found
+
+
+def _train(
+    frames: Frames, labs: Sequence[Lab], options: TrainOptions, until: float, progress: Progress
+) -> Bundle | None:
+    try:
+        return train(
+            frames, labs, options, until, lambda share, _: progress(share, "Training a test model")
+        )
+    except DataError:
+        return None
+
+
+def _cuts(bundle: Bundle, labs: Sequence[Lab]) -> Iterator[tuple[float, list[str]]]:
+    left = {name: each["tested_from"] for name, each in bundle.report["outputs"].items()}
+    counts = Counter(lab.output for lab in labs)
+    while left:
+        until = min(left.values())
+        before = Counter(lab.output for lab in labs if lab.sampled_at < until)
+        names = [n for n in left if left[n] == until or before[n] >= FAIR_SHARE * counts[n]]
+        yield until, names
+        left = {name: start for name, start in left.items() if name not in names}
+
+
+def with_report_times(labs: Sequence[Lab], given: float | None) -> tuple[list[Lab], list[str]]:
+    """Labs that all have a report time, and what was given or assumed to get there.
+
+    With no delay given, a lab takes its output's usual delay, or else the usual time between labs.
+    """
+    remarks = []
+    if given is not None and (count := sum(x.reported_at == x.sampled_at + given for x in labs)):
+        remarks.append(
+            f"The lab delay was given, not measured: {counted(count, 'lab')} counted as reported "
+            f"{duration(given)} after sampling (--lab-delay)."
+        )
+    delays = {}
+    for name, count in Counter(lab.output for lab in labs if lab.reported_at is None).items():
+        own = [lab for lab in labs if lab.output == name]
+        seen = [lab.reported_at - lab.sampled_at for lab in own if lab.reported_at is not None]
+        spacing = np.diff(np.unique([lab.sampled_at for lab in own]))
+        delays[name] = float(np.median(seen or spacing))
+        source = "delay of its other labs" if seen else "time between its labs"
+        remarks.append(
+            f"{name} has {counted(count, 'lab')} with no report time. A delay of "
+            f"{duration(delays[name])} was assumed, the usual {source}. If results come later, "
+            "every error here is too small; give the real delay with --lab-delay."
+        )
+    dated = [
+        x._replace(reported_at=x.sampled_at + delays[x.output]) if x.reported_at is None else x
+        for x in labs
+    ]
+    return dated, remarks

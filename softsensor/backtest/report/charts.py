@@ -1,0 +1,156 @@
+"""Charts as SVG paths. Their size follows the pixels, not the rows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from softsensor.backtest.report.axes import Axis, time_axis, value_axis
+from softsensor.tables import Array
+
+WIDE, HALF = 920, 450
+LEFT, RIGHT, TOP, BOTTOM = 66, 14, 14, 42
+SPARK_WIDTH, SPARK_HEIGHT = 130, 30
+CROWDED = 400  # dots; past this they are drawn smaller
+
+
+@dataclass(frozen=True)
+class Chart:
+    width: int
+    height: int
+    x: Axis
+    y: Axis
+    layers: dict[str, str]  # CSS class: path, drawn in order and clipped to the plot
+    margin: dict[str, str] = field(default_factory=dict)  # the same, not clipped
+
+
+@dataclass(frozen=True)
+class Trend:
+    times: Array
+    numbers: Array  # (rows, 3): value, low, high
+    levels: np.ndarray  # 0 good, 1 uncertain, 2 bad
+    max_gap: float
+    lab_times: Array
+    lab_values: Array
+    events: Mapping[str, Array]  # kind: times
+
+
+def trend_chart(trend: Trend, first: float, last: float, height: int = 280) -> Chart:
+    rows = slice(trend.times.searchsorted(first), trend.times.searchsorted(last, "right"))
+    times, numbers, levels = trend.times[rows], trend.numbers[rows], trend.levels[rows]
+    labs = (trend.lab_times >= first) & (trend.lab_times <= last)
+    x = time_axis(first, last, LEFT, WIDE - RIGHT)
+    y = value_axis(_extent(numbers, levels, trend.lab_values[labs]), height - BOTTOM, TOP + 10)
+    pieces = list(_pieces(x(times), numbers, np.diff(times) > trend.max_gap))
+    layers = {
+        "band": "".join(_band(across, y(low), y(high)) for across, _, _, low, high in pieces),
+        "line": "".join(_line(across, y(a), y(b)) for across, a, b, _, _ in pieces),
+        **_dots(x(trend.lab_times[labs]), y(trend.lab_values[labs])),
+    }
+    margin = {
+        "uncertain": _strip(x(times[levels == 1]), y.start - 2),
+        "bad": _strip(x(times[levels == 2]), y.start - 5),
+    }
+    for kind, at in trend.events.items():
+        across = np.unique(x(at[(at >= first) & (at <= last)]).round())
+        layers[f"rule {kind}"] = "".join(f"M{each:g} {y.end}V{y.start}" for each in across)
+        margin[f"mark {kind}"] = "".join(f"M{each:g} {y.end}{SHAPES[kind]}" for each in across)
+    return Chart(WIDE, height, x, y, layers, margin)
+
+
+# Each stands on its point. They differ in shape, so that they survive a grey print.
+SHAPES = {
+    "drift": "l-5-9h10z",
+    "retrain_started": "m0-11l5-5l-5-5l-5 5z",
+    "promoted": "m-4-1v-8h8v8z",
+}
+
+
+def _extent(numbers: Array, levels: np.ndarray, labs: Array) -> Array:
+    """What the plot must hold. Bad values and the widest intervals may run off it."""
+    usable = numbers[levels < 2]
+    if not len(usable):
+        return np.r_[labs, numbers[:, 0]]
+    low, high = np.quantile(usable[:, 1], 0.02), np.quantile(usable[:, 2], 0.98)
+    return np.r_[labs, usable[:, 0].min(), usable[:, 0].max(), low, high]
+
+
+def _pieces(across: Array, numbers: Array, gaps: np.ndarray) -> Iterable[tuple[Array, ...]]:
+    """Unbroken stretches: for each pixel, its place, the value's extremes in the order in which
+    the line should meet them, and the interval's extremes. A break within a pixel does not show."""
+    answered = np.isfinite(numbers[:, 0])
+    stretch = np.cumsum(np.r_[False, gaps][: len(across)] | ~answered)[answered]
+    across, numbers = across[answered], numbers[answered]
+    if not len(across):
+        return
+    starts = np.flatnonzero(np.diff(np.floor(across), prepend=-1))
+    ends = np.r_[starts[1:], len(across)] - 1
+    least, most = np.minimum.reduceat(numbers, starts), np.maximum.reduceat(numbers, starts)
+    rising = numbers[ends, 0] >= numbers[starts, 0]
+    enter, leave = np.where(rising, [least[:, 0], most[:, 0]], [most[:, 0], least[:, 0]])
+    broken = stretch[starts[1:]] != stretch[ends[:-1]]
+    columns = np.array([across[starts], enter, leave, least[:, 1], most[:, 2]])
+    yield from map(tuple, np.split(columns, np.flatnonzero(broken) + 1, axis=1))
+
+
+def _points(across: Array, down: Array) -> list[str]:
+    return [f"{a:g} {b:g}" for a, b in zip(across.round(1), down.round(1), strict=True)]
+
+
+def _line(across: Array, enter: Array, leave: Array) -> str:
+    pairs = zip(_points(across, enter), _points(across, leave), strict=True)
+    return "M" + " ".join(a if a == b else f"{a} {b}" for a, b in pairs) + "h0"
+
+
+def _band(across: Array, low: Array, high: Array) -> str:
+    return "M" + " ".join(_points(np.r_[across, across[::-1]], np.r_[high, low[::-1]])) + "z"
+
+
+def _strip(across: Array, down: float) -> str:
+    pixels = np.unique(np.floor(across))
+    runs = np.split(pixels, np.flatnonzero(np.diff(pixels) > 1) + 1)
+    return "".join(f"M{run[0]:g} {down:g}H{run[-1] + 1:g}" for run in runs if len(run))
+
+
+def _dots(across: Array, down: Array) -> dict[str, str]:
+    """Dots that would hide each other are drawn once."""
+    cell = 1 if len(across) < 10 * CROWDED else 5
+    _, kept = np.unique(np.c_[across // cell, down // cell], axis=0, return_index=True)
+    path = "".join(f"M{point}h0" for point in _points(across[kept], down[kept]))
+    return {"dots crowded" if len(across) > CROWDED else "dots": path}
+
+
+def parity_chart(measured: Array, predicted: Array, height: int = 320) -> Chart:
+    both = np.r_[measured, predicted]
+    x, y = value_axis(both, LEFT, HALF - RIGHT), value_axis(both, height - BOTTOM, TOP)
+    guide = f"M{x.start} {y.start}L{x.end} {y.end}"
+    return Chart(HALF, height, x, y, {"guide": guide, **_dots(x(measured), y(predicted))})
+
+
+def errors_by_value(measured: Array, errors: Array) -> Chart:
+    return _errors(value_axis(measured, LEFT, HALF - RIGHT), measured, errors, HALF, 320)
+
+
+def errors_by_time(times: Array, errors: Array, first: float, last: float) -> Chart:
+    return _errors(time_axis(first, last, LEFT, WIDE - RIGHT), times, errors, WIDE, 200)
+
+
+def _errors(x: Axis, across: Array, errors: Array, width: int, height: int) -> Chart:
+    y = value_axis(np.r_[errors, -errors], height - BOTTOM, TOP)
+    guide = f"M{x.start} {float(y(0)):.1f}H{x.end}"
+    return Chart(width, height, x, y, {"guide": guide, **_dots(x(across), y(errors))})
+
+
+def response_spark(lags: Array, response: Array, reach: float) -> str:
+    """A step response from just before the step to `reach`, around a middle line of zero."""
+    x = Axis(0, reach or 1.0, 8, SPARK_WIDTH - 2)
+    y = Axis(-1, 1, SPARK_HEIGHT - 2, 2)
+    across, down = np.r_[2, 8, x(lags), x.end], y(np.r_[0, 0, response, response[-1]])
+    return "M" + " ".join(_points(across, down))
+
+
+def loss_spark(curve: Sequence[float]) -> str:
+    rows = np.unique(np.linspace(0, len(curve) - 1, SPARK_WIDTH).astype(int))
+    losses = np.array(curve)[rows]
+    x = Axis(0, max(len(curve) - 1, 1), 2, SPARK_WIDTH - 2)
+    return "M" + " ".join(_points(x(rows), value_axis(losses, SPARK_HEIGHT - 1, 1)(losses))) + "h0"

@@ -1,0 +1,144 @@
+"""Gather the findings about a sensor, and render them as one page."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+
+from softsensor.backtest.report import charts, survey, wording
+from softsensor.backtest.report.backtests import Backtest, Progress
+from softsensor.backtest.report.effects import Effect, tag_effects, trained_range
+from softsensor.backtest.report.findings import Findings, examine
+from softsensor.backtest.report.outages import Outage, outages
+from softsensor.backtest.report.verdict import Verdict, untested
+from softsensor.data.notes import counted
+from softsensor.model.bundle import FORMAT_VERSION, Bundle
+from softsensor.tables import Frames, Lab
+
+# A search had not settled if the last fifth of its points made this share of its gain.
+LATE_GAIN = 0.05
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a report is about."""
+
+    title: str
+    bundle: Bundle  # the model to describe
+    frames: Frames  # the training history and the replayed stretch
+    labs: Sequence[Lab]  # each with a report time
+    backtests: Sequence[Backtest]
+    assumptions: Sequence[str] = ()
+    notes: Sequence[str] = ()  # from the reader
+    provenance: Mapping[str, str] = field(default_factory=dict)  # files and reader options
+
+
+class Search(NamedTuple):
+    name: str
+    points: int
+    first: float
+    best: float
+    settled: bool
+    path: str
+
+
+class Section(NamedTuple):
+    name: str
+    verdict: Verdict
+    findings: Findings | None
+    effects: list[tuple[Effect, Outage | None]]
+    searches: list[Search]
+
+
+def render(subject: Subject, progress: Progress = lambda share, step: None) -> str:
+    bundle, frames = subject.bundle, subject.frames
+    sections = _sections(subject, progress)
+    progress(0.9, "Writing the report")
+    tags = survey.survey_tags(frames)
+    ranges = dict(zip(bundle.tags.names, trained_range(bundle).T.tolist(), strict=True))
+    return _template().render(
+        subject=subject,
+        bundle=bundle,
+        sections=sections,
+        retrained=not any(each.bundle is bundle for each in subject.backtests),
+        tags=tags,
+        ranges=ranges,
+        beyond=_beyond(frames.between(np.nextafter(bundle.report["last_frame"], np.inf)), ranges),
+        labs=survey.survey_labs(subject.labs),
+        problems=[*bundle.report["warnings"], *survey.gaps(frames.times)],
+        facts={**subject.provenance, **provenance(bundle), "softsensor": version("softsensor")},
+    )
+
+
+def provenance(bundle: Bundle) -> dict[str, str]:
+    options = {name: value for name, value in bundle.options.items() if value not in (None, {})}
+    seed = options.pop("seed", None)
+    return {
+        "Training options": ", ".join(f"{name}={value}" for name, value in options.items()),
+        "Seed": str(seed),
+        "Training data SHA-256": bundle.report["data_hash"],
+        "Bundle checksum": bundle.checksum,
+        "Bundle format": str(FORMAT_VERSION),
+    }
+
+
+def _sections(subject: Subject, progress: Progress) -> list[Section]:
+    bundle = subject.bundle
+    findings: dict[str, Findings] = {}
+    progress(0.0, "Running the simple methods")
+    for backtest in subject.backtests:
+        findings |= examine(backtest, subject.frames, subject.labs)
+    progress(0.5, "Measuring each tag's effect")
+    effects = {name: tag_effects(bundle, name) for name in bundle.output_names}
+    named = {effect.tag for each in effects.values() for effect in each}
+    start = min((each.until for each in subject.backtests), default=-np.inf)
+    costs = outages(bundle, subject.frames.between(start), named)
+    too_few = untested("There are too few labs to train a second model and keep some to test it.")
+    return [
+        Section(
+            name,
+            findings[name].verdict if name in findings else too_few,
+            findings.get(name),
+            [(effect, costs.get((name, effect.tag))) for effect in effects[name]],
+            list(_searches(bundle.report["outputs"][name].get("convergence", {}))),
+        )
+        for name in bundle.output_names
+    ]
+
+
+def _searches(curves: Mapping[str, Sequence[float]]) -> Iterator[Search]:
+    for name, scored in curves.items():
+        if curve := [loss for loss in scored if np.isfinite(loss)]:
+            late = curve[int(0.8 * (len(curve) - 1))] - curve[-1]
+            settled = late <= LATE_GAIN * (curve[0] - curve[-1])
+            yield Search(name, len(scored), curve[0], curve[-1], settled, charts.loss_spark(curve))
+
+
+def _beyond(later: Frames, ranges: Mapping[str, Sequence[float]]) -> dict[str, float]:
+    """For each tag, the share of frames after training in which it was outside its range."""
+    columns = dict(zip(later.tags, later.values.T, strict=True))
+    return {
+        tag: float(np.mean((columns[tag] < low) | (columns[tag] > high)))
+        for tag, (low, high) in ranges.items()
+        if len(later)
+    }
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__ or ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    filters: dict[str, Any] = {
+        each.__name__: each
+        for each in (wording.number, wording.percent, wording.duration, wording.moment, counted)
+    }
+    environment.filters.update(filters)
+    environment.globals.update(charts=charts, hypot=np.hypot)
+    return environment.get_template("report.html")

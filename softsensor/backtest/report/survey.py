@@ -1,0 +1,108 @@
+"""Statistics of a history, and the problems that show in it without any model."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from softsensor.backtest.report.wording import duration, moment, percent
+from softsensor.data.notes import counted
+from softsensor.tables import Array, Frames, Lab, standing
+from softsensor.training.assembly import believable
+from softsensor.training.profile import PATIENCE
+
+OFTEN_MISSING = 0.05
+FLAT_READINGS, FLAT_TIMES_USUAL = 30, 20  # a flat run is both this long and this unusual
+WILD_SPANS = 3  # beyond the middle 98% of the readings, in widths of it
+
+
+class TagSurvey(NamedTuple):
+    name: str
+    missing: float
+    least: float
+    median: float
+    most: float
+    deviation: float
+    problems: list[str]
+
+
+class LabSurvey(NamedTuple):
+    name: str
+    labs: int
+    least: float
+    median: float
+    most: float
+    spacing: float
+    delay: float
+    problems: list[str]
+
+
+def survey_tags(frames: Frames) -> list[TagSurvey]:
+    return [
+        _tag(name, frames.times, np.ascontiguousarray(values))
+        for name, values in zip(frames.tags, frames.values.T, strict=True)
+    ]
+
+
+def _tag(name: str, times: Array, values: Array) -> TagSurvey:
+    known = np.isfinite(values)
+    missing, readings = 1 - float(known.mean()), values[known]
+    if not len(readings):
+        return TagSurvey(name, missing, np.nan, np.nan, np.nan, np.nan, ["no values"])
+    least, low, median, high, most = np.quantile(readings, [0, 0.01, 0.5, 0.99, 1]).tolist()
+    problems = [f"missing in {percent(missing)} of frames"] * (missing > OFTEN_MISSING)
+    problems += ["constant"] if least == most else _flat(times[known], readings)
+    margin = WILD_SPANS * (high - low) or np.inf
+    if len(wild := np.flatnonzero((readings < low - margin) | (readings > high + margin))):
+        first = moment(times[known][wild[0]])
+        problems.append(f"{counted(len(wild), 'value')} far outside the rest, first at {first}")
+    return TagSurvey(name, missing, least, median, most, float(readings.std()), problems)
+
+
+def _flat(times: Array, readings: Array) -> list[str]:
+    edges = np.flatnonzero(np.r_[True, readings[1:] != readings[:-1], True])
+    lengths = np.diff(edges)
+    run = int(lengths.argmax())
+    if lengths[run] < max(FLAT_READINGS, FLAT_TIMES_USUAL * np.median(lengths)):
+        return []
+    start, end = times[edges[run]], times[edges[run + 1] - 1]
+    return [f"flat at {readings[edges[run]]:g} for {duration(end - start)} from {moment(start)}"]
+
+
+def period(times: Array) -> float:
+    return float(np.median(np.diff(times))) if len(times) > 1 else np.nan
+
+
+def gaps(times: Array) -> list[str]:
+    """A sentence about the outages between frames, if there are any."""
+    steps = np.diff(times)
+    long = steps > PATIENCE * period(times)
+    if not long.any():
+        return []
+    return [
+        f"The frames have {counted(int(long.sum()), 'gap')}, {duration(steps[long].sum())} in all; "
+        f"the longest is {duration(steps.max())} from {moment(times[steps.argmax()])}."
+    ]
+
+
+def survey_labs(labs: Sequence[Lab]) -> list[LabSurvey]:
+    by_output: dict[str, list[Lab]] = {}
+    for lab in standing(labs):
+        by_output.setdefault(lab.output, []).append(lab)
+    return [_output(name, each) for name, each in by_output.items()]
+
+
+def _output(name: str, labs: list[Lab]) -> LabSurvey:
+    times, values = np.array([(lab.sampled_at, lab.value) for lab in labs]).T
+    delays = [lab.reported_at - lab.sampled_at for lab in labs if lab.reported_at is not None]
+    counts = {
+        "far outside the rest": int((~believable(values)).sum()),
+        "beyond a detection limit": sum(bool(lab.censored) for lab in labs),
+        "without a report time": len(labs) - len(delays),
+    }
+    problems = [f"{counted(count, 'lab')} {what}" for what, count in counts.items() if count]
+    least, median, most = np.quantile(values, [0, 0.5, 1]).tolist()
+    delay = float(np.median(delays)) if delays else np.nan
+    return LabSurvey(
+        name, len(labs), least, median, most, period(np.unique(times)), delay, problems
+    )

@@ -1,0 +1,40 @@
+"""Numbers and times as an engineer would write them."""
+
+import math
+from datetime import UTC, datetime
+
+NOTHING = "–"
+
+
+def number(value: float | None, digits: int = 3, step: float = 0.0) -> str:
+    """To so many significant digits, or more if it takes more to show a change of `step`."""
+    if value is None or not math.isfinite(value):
+        return NOTHING
+    if not value:
+        return "0"
+    places = digits - 1 - math.floor(math.log10(abs(value)))
+    if 0 < step < math.inf:
+        places = max(places, -math.floor(math.log10(step)))
+    if places > 8 or abs(value) >= 1e10:
+        return f"{value:.{digits - 1}e}"
+    return f"{value:,.{max(places, 0)}f}"
+
+
+def percent(share: float) -> str:
+    """Never rounded to none or all, when it is neither."""
+    if not math.isfinite(share):
+        return NOTHING
+    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def duration(seconds: float) -> str:
+    if not math.isfinite(seconds):
+        return NOTHING
+    for unit, size, least in (("days", 86_400, 3), ("h", 3600, 2), ("min", 60, 1)):
+        if seconds >= least * size:
+            return f"{round(seconds / size, 1 if seconds < 10 * size else 0):,g} {unit}"
+    return f"{seconds:.2g} s"
+
+
+def moment(time: float) -> str:
+    return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%d %H:%M")
