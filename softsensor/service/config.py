@@ -1,23 +1,18 @@
 """The TOML configuration. deploy/softsensor.toml is the commented sample."""
 
 import re
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Field,
-    ValidationError,
-    ValidationInfo,
     model_validator,
 )
 
 from softsensor import wire
-from softsensor.data.durations import parse_duration
 from softsensor.engine.settings import Settings
-from softsensor.errors import ConfigError
+from softsensor.service.web.addresses import any_address, dashboard_address, proxy_name
 from softsensor.strict import File, Patience, Seconds, Strict, read_toml
 from softsensor.training.options import RunningCondition
 from softsensor.wire.endpoints import is_loopback
@@ -108,7 +103,9 @@ class Config(Strict):
     frames: str = wire.FRAMES
     predictions: str = wire.PREDICTIONS
     control: str = wire.CONTROL
-    http: str = wire.HTTP
+    http: Annotated[str, AfterValidator(dashboard_address)] = wire.HTTP
+    http_hosts: tuple[Annotated[str, AfterValidator(proxy_name)], ...] = ()
+    probes: Annotated[str, AfterValidator(any_address)] | None = None
     subscribe: tuple[Source, ...] = ()
     workers: Workers = Workers()
     security: Security | None = None

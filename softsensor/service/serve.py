@@ -7,9 +7,10 @@ from collections.abc import Callable
 
 from threadpoolctl import threadpool_limits
 
-from softsensor.service.config import Config
 from softsensor.logs import log
+from softsensor.service.config import Config
 from softsensor.service.runtime import Runtime
+from softsensor.service.web.site import listening
 
 
 def serve(load: Callable[[], Config], install_bundles: bool = False) -> None:
@@ -26,5 +27,6 @@ def serve(load: Callable[[], Config], install_bundles: bool = False) -> None:
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), lambda *_, flag=flag: setattr(runtime, flag, True))
     gc.freeze()  # later collections then skip the libraries' objects, and pause far less
-    log.info("ready", **runtime.addresses, sensors=len(runtime.fleet.sensors))
-    runtime.run()
+    with listening(runtime):
+        log.info("ready", **runtime.addresses, sensors=len(runtime.fleet.sensors))
+        runtime.run()

@@ -1,0 +1,107 @@
+// One sensor: its outputs with their trends, its tags, lab receipts and history.
+
+import { chart } from "./chart.js";
+import { badge, byId, fill, html, table } from "./dom.js";
+import * as words from "./words.js";
+
+function facts(output, clock) {
+  const { error, usual_error, last_sampled_at, drift_since, held, pending } = output;
+  const labs = [`${output.labs} received`, held && `${held} held`, pending && `${pending} pending`];
+  const rows = [
+    ["Last lab", last_sampled_at == null ? "none yet" : `sampled ${words.duration(clock - last_sampled_at)} ago`],
+    ["Labs", labs.filter(Boolean).join(", ")],
+    ["Error", [error != null && `${words.number(error, 2)}, `, `usually ${words.number(usual_error, 2)}`]],
+    drift_since != null && ["Drift", badge("uncertain", `Since ${words.moment(drift_since)}`)],
+    output.stage !== "drift" && ["Model", words.STAGES[output.stage] ?? "Steady"],
+    ...output.candidates.map((each) => ["Candidate", `${words.spaced(each.candidate)}: ${words.trial(each)}`]),
+  ];
+  return html("dl", rows.filter(Boolean).map(([term, text]) => [html("dt", term), html("dd", text)]));
+}
+
+function readout(output, clock) {
+  return [
+    html("div.heading", html("h2", output.name), badge(...words.quality(output))),
+    html("div.value", words.reading(output)),
+    html("p.soft", words.interval(output)),
+    output.reasons.length > 0 && html("div.reasons", output.reasons.map((code) => html("p", words.reason(code)))),
+    facts(output, clock),
+  ];
+}
+
+function drawOutputs(sensor, trend, events) {
+  const holder = byId("outputs");
+  while (holder.children.length > sensor.outputs.length) holder.lastChild.remove();
+  sensor.outputs.forEach((output, index) => {
+    const panel = holder.children[index] ?? holder.appendChild(html("section", html("div"), html("div.chart")));
+    const [figures, plot] = panel.children;
+    panel.className = `panel output ${words.quality(output)[0]}`;
+    fill(figures, readout(output, sensor.t));
+    const lines = trend?.outputs.find(({ name }) => name === output.name);
+    const own = events.filter((event) => (event.output ?? output.name) === output.name);
+    if (lines && trend.axis.last.length) chart(plot, trend.axis, { ...output, ...lines }, own);
+    else fill(plot, html("p.soft", lines ? "No frames yet." : "Reading the trend…"));
+  });
+}
+
+function tags(sensor) {
+  const unknown = sensor.silent || sensor.t == null;
+  const rank = (tag) => (tag.fault && !unknown ? 0 : 2) + !tag.matters.length;
+  const state = (tag) =>
+    unknown ? badge("good", "No frames")
+    : tag.fault ? badge(tag.matters.length ? "uncertain" : "notice", words.capital(words.fault(tag.fault)))
+    : badge("good", "Good");
+  const rows = [...sensor.tags].sort((a, b) => rank(a) - rank(b)).map((tag) =>
+    html(
+      "tr",
+      html("td", tag.name),
+      html("td.number.reading", words.number(unknown ? null : tag.reading)),
+      html("td", state(tag)),
+      html("td.soft", tag.matters.length === Math.max(sensor.outputs.length, 2) ? "all" : tag.matters.join(", ")),
+    ),
+  );
+  return table(["Tag", "#Reading", "State", "Matters to"], rows);
+}
+
+function receipt(lab) {
+  const state = lab.kind === "lab_refused" ? "rejected" : lab.withdrawn ? "withdrawn" : lab.state;
+  const level = { rejected: "uncertain", held: "uncertain", pending: "notice" }[state] ?? "good";
+  const sign = { below: "<", above: ">" }[lab.censored] ?? "";
+  const id = lab.revision ? `${lab.id}, revision ${lab.revision}` : lab.id;
+  return [
+    html(
+      "tr",
+      html("td.when", lab.sampled_at == null ? "" : words.moment(lab.sampled_at)),
+      html("td", lab.output, " ", html("span.soft", id)),
+      html("td.number", sign + words.number(lab.value)),
+      html("td", badge(level, words.capital(state))),
+    ),
+    state !== "used" && explanation(lab.reason),
+  ];
+}
+
+function explanation(text) {
+  const cell = html("td", html("small", words.capital(text)));
+  cell.colSpan = 3;
+  return html("tr.more", html("td"), cell);
+}
+
+function happening(event) {
+  const [headline, detail] = words.happening(event);
+  return html(
+    "tr",
+    html("td.when", event.t == null ? "" : words.moment(event.t)),
+    html("td", headline, event.output && html("span.soft", ` · ${event.output}`), detail && html("small", detail)),
+  );
+}
+
+export function drawSensor({ sensor }, trend, history) {
+  const frame = sensor.t == null ? "no frame yet" : `last frame ${words.fullTime(sensor.t)}`;
+  fill(byId("summary"), `Model ${sensor.model}, ${sensor.mode} · ${frame}`);
+  fill(byId("coverage"), `${Math.round(100 * sensor.coverage)}% interval`);
+  drawOutputs(sensor, trend, history?.events ?? []);
+  fill(byId("tags"), tags(sensor));
+  const unread = history ? null : "Not read yet.";
+  const { receipts = [], events = [] } = history ?? {};
+  fill(byId("receipts"), table(["Sampled", "Lab", "#Value", "State"], receipts.map(receipt), unread ?? "No lab has come."));
+  fill(byId("events"), table(["Plant time", "Event"], events.map(happening), unread ?? "No events."));
+}

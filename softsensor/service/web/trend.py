@@ -1,0 +1,127 @@
+"""What was published over a span of plant time, cut down to a fixed number of buckets.
+
+It is read from the frame archive, so it costs nothing until somebody looks and is right after a
+restart. A trend that is being watched reads only the rows that are new.
+"""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from softsensor.engine.ledger import Entry, Ledger
+from softsensor.engine.predictions import QUALITIES, grade
+from softsensor.engine.sensor import Sensor
+from softsensor.engine.stream import Stream
+from softsensor.errors import Refused
+from softsensor.service.fleet import Fleet
+from softsensor.service.web.desk import Steps
+from softsensor.service.web.views import encode
+
+SPANS = {"10m": 600, "1h": 3600, "8h": 8 * 3600, "24h": 86_400, "7d": 7 * 86_400}
+BUCKETS = 600
+STEP_BYTES = 1 << 17  # of the archive, read in one step
+TRENDS_KEPT = 32
+MOST_LABS = 600  # of one output in one state; more are thinned evenly
+# For each output. A bucket keeps its extremes, so that no spike or bad frame is thinned away.
+_FOLDS = {"least": np.fmin, "most": np.fmax, "low": np.fmin, "high": np.fmax, "grade": np.fmax}
+
+
+class Trend:
+    def __init__(self, stream: Stream, span: float) -> None:
+        self.stream, self._span, self._width = stream, span, span / BUCKETS
+        outputs = (len(stream.past.layouts[-1].outputs),)
+        fields = [(name, float, outputs) for name in ("value", *_FOLDS)]
+        self.buckets = np.zeros(0, [("first", float), ("last", float), *fields])
+        self._through = -math.inf
+
+    def catch_up(self, clock: float, period: float) -> Iterator[None]:
+        """Read the archive up to this time, yielding between pieces."""
+        start = (clock - self._span) // self._width * self._width
+        self.buckets = self.buckets[self.buckets["last"] >= start]
+        cursor, reach = max(self._through, start), 16 * period
+        while self._through < clock:
+            end = min(cursor + reach, clock)
+            rows = self.stream.past.rows(cursor, end)
+            times = rows["time"]
+            if len(inside := rows[times.searchsorted(cursor) : times.searchsorted(end, "right")]):
+                self.buckets = self._merged(np.concatenate([self.buckets, self._each(inside)]))
+                # Frames may come at any rate, so the last piece says how far the next may reach.
+                reach = max(reach * min(STEP_BYTES / inside.nbytes, 2), 1e-3)
+            # The last row is the first after `end`, so an outage is crossed in one step.
+            following = float(times[-1]) if len(times) and times[-1] > end else clock
+            self._through, cursor = end, min(following, clock)
+            yield
+
+    def _each(self, rows: np.ndarray) -> np.ndarray:
+        """A bucket for each row. A bad value is left out, as it must not be used."""
+        buckets, grades = np.empty(len(rows), self.buckets.dtype), grade(rows["flags"])
+        values = np.where(grades < QUALITIES.index("bad"), rows["published"], np.nan)
+        buckets["first"] = buckets["last"] = rows["time"]
+        buckets["value"] = buckets["least"] = buckets["most"] = values
+        buckets["low"], buckets["high"] = values - rows["half_width"], values + rows["half_width"]
+        buckets["grade"] = grades
+        return buckets
+
+    def _merged(self, buckets: np.ndarray) -> np.ndarray:
+        starts = np.flatnonzero(np.diff(buckets["first"] // self._width, prepend=-np.inf))
+        merged = buckets[np.append(starts[1:], len(buckets)) - 1]
+        merged["first"] = buckets["first"][starts]
+        for name, fold in _FOLDS.items():
+            merged[name] = fold.reduceat(buckets[name], starts)
+        return merged
+
+
+class Trends:
+    def __init__(self) -> None:
+        self._kept: dict[tuple[str, str], Trend] = {}  # the one asked for last is last
+
+    def forget(self, sensor: str) -> None:
+        self._kept = {key: trend for key, trend in self._kept.items() if key[0] != sensor}
+
+    def draw(self, fleet: Fleet, name: str | None, span: str | None) -> Steps:
+        sensor = fleet.find(name).sensor
+        span = span or _fitting(sensor)
+        if span not in SPANS:
+            raise Refused(f"there is no span {span!r}; choose from {', '.join(SPANS)}")
+        # Taken out while it is read, so that two questions never work on one trend.
+        trend, kept = self._kept.pop((sensor.name, span), None), self._kept
+        if trend is None or trend.stream is not sensor.stream:
+            trend = Trend(sensor.stream, SPANS[span])
+        clock, tags, lanes = sensor.clock, sensor.bundle.tags, sensor.lanes
+        if clock > -math.inf:
+            yield from trend.catch_up(clock, tags.period)
+        kept[sensor.name, span] = trend  # `forget` has replaced `kept`, if the clock went back
+        if len(kept) > TRENDS_KEPT:
+            del kept[next(iter(kept))]
+        start, buckets, outputs = clock - SPANS[span], trend.buckets, []
+        for index, (output, lane) in enumerate(lanes.items()):
+            lines = {key: buckets[key][:, index].tolist() for key in ("value", *_FOLDS)}
+            outputs.append(encode({"name": output} | lines | _labs(lane.ledger, start, clock)))
+            yield
+        axis = {"span": span, "start": start, "end": clock, "max_gap": tags.max_gap}
+        times = {key: buckets[key].tolist() for key in ("first", "last")}
+        return b'{"axis":%b,"outputs":[%b]}' % (encode(axis | times), b",".join(outputs))
+
+
+def _fitting(sensor: Sensor) -> str:
+    """A day, or less while there is less to show, or more if frames are far apart."""
+    period = sensor.bundle.tags.period
+    wanted = min(sensor.counts["frames"] * period, max(SPANS["24h"], 50 * period))
+    return next((span for span, seconds in SPANS.items() if seconds >= wanted), "7d")
+
+
+def _labs(ledger: Ledger, start: float, end: float) -> dict[str, Any]:
+    def sampled(entry: Entry) -> float:
+        return entry.lab.sampled_at
+
+    shown: list[Entry] = []
+    thinned = False
+    for shelf in (ledger.usable, ledger.idle):
+        first, last = bisect_left(shelf, start, key=sampled), bisect_right(shelf, end, key=sampled)
+        shown += shelf[first : last : (last - first - 1) // MOST_LABS + 1 or 1]
+        thinned |= last - first > MOST_LABS
+    labs = [(e.lab.sampled_at, e.lab.value, e.state) for e in shown if not e.lab.withdrawn]
+    return {"labs": labs, "thinned": thinned}

@@ -1,0 +1,78 @@
+"""The present state as JSON, in steps for the main thread."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic_core import to_json
+
+from softsensor.model.screen import Fault
+from softsensor.service.control import sensor_status
+from softsensor.service.runtime import Runtime
+from softsensor.service.served import Served
+from softsensor.service.web.desk import Steps
+
+_BRIEF = ("value", "low", "high", "quality", "reasons", "stage", "held", "drift_since", "usual_error")
+
+
+def encode(value: object) -> bytes:
+    return to_json(value, inf_nan_mode="null")
+
+
+def verdict(problems: list[str]) -> bytes:
+    return encode({"healthy": not problems, "problems": problems}) + b"\n"
+
+
+HEALTHY = verdict([])
+
+
+def health(runtime: Runtime) -> Steps:
+    yield
+    return verdict(runtime.problems())
+
+
+def overview(runtime: Runtime) -> Steps:
+    rows = []
+    for served in list(runtime.fleet.sensors.values()):
+        found = _status(served)
+        outputs = [{key: each[key] for key in ("name", *_BRIEF)} for each in found["outputs"]]
+        kept = ("name", "model", "mode", "silence", "silent", "problems", "faults")
+        rows.append(encode({key: found[key] for key in kept} | {"outputs": outputs}))
+        yield
+    return b'{"process":%b,"sensors":[%b]}' % (encode(_process(runtime)), b",".join(rows))
+
+
+def sensor(runtime: Runtime, name: str | None) -> Steps:
+    served = runtime.fleet.find(name)
+    found = _status(served) | {"coverage": served.config.coverage, "tags": list(_tags(served))}
+    yield
+    return encode({"process": _process(runtime), "sensor": found})
+
+
+def _process(runtime: Runtime) -> dict[str, Any]:
+    count = len(runtime.fleet.sensors)
+    return {"now": time.time(), "sensors": count, "store_error": runtime.store.error}
+
+
+def _status(served: Served) -> dict[str, Any]:
+    found = sensor_status(served)
+    silent = found["silence"] > served.patience
+    return found | {
+        "name": served.name,
+        "silent": silent,
+        "faults": len(found["faults"]) if served.latest and not silent else 0,
+        "problems": [each.removeprefix(f"{served.name}: ") for each in found["problems"]][silent:],
+        "outputs": [each | {"name": name} for name, each in found["outputs"].items()],
+    }
+
+
+def _tags(served: Served) -> Iterator[dict[str, Any]]:
+    stream, latest, bundle = served.sensor.stream, served.latest, served.sensor.bundle
+    state, names = stream.screen.state, bundle.tags.names
+    # The published codes also have what is found after screening, such as extrapolation.
+    codes = latest.faults[-1] if latest and latest.tags == names else state["fault"]
+    columns = state["reading"].tolist(), codes.tolist(), stream.grader.weights.T.tolist()
+    for name, reading, code, weights in zip(names, *columns, strict=True):
+        matters = [out for out, weight in zip(bundle.output_names, weights, strict=True) if weight]
+        fault = Fault(int(code)).name.lower() if code else None
+        yield {"name": name, "reading": reading, "fault": fault, "matters": matters}
