@@ -22,7 +22,9 @@ from softsensor.training.matching import match
 LAST_LAB, PLS_BIAS, LOCAL_PLS = "Last lab", "PLS with a bias update", "Locally weighted PLS"
 
 MOST_COMPONENTS = 12
-GAINS = np.array([0, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7, 1])  # share of each lab's error added to a bias
+# The share of each lab's error that is added to the bias. Never none: a calm training history would
+# choose that, and leave the method helpless against later drift.
+GAINS = np.array([0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 1])
 LOCALITIES = (0.5, 1.5, 4.0, 16.0)  # reach of the local weights, in deviations of the distances
 STEPWISE = (4, 10)  # sizes of the short lists of windows
 FIT_LABS, RECENT_LABS = 5000, 500  # behind the fixed model, and behind the bias and a local model
@@ -120,7 +122,7 @@ def _all_three(
     local = _local(record, final[inputs], known, x, [LOCALITIES[reach]], rank + 1)[:, 0, rank]
     local_settings = f"{inputs}, {_components(rank)}, locality {LOCALITIES[reach]:g}"
     return [
-        Baseline(LAST_LAB, "the latest result that had been reported", last),
+        Baseline(LAST_LAB, "the latest plausible result that had been reported", last),
         Baseline(PLS_BIAS, fixed_settings, fixed),
         Baseline(LOCAL_PLS, local_settings, local),
     ]

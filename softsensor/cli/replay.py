@@ -42,7 +42,7 @@ def replay(request: Request, out: Path, retrain: bool, report: Path | None) -> N
     _print_scores(run, labs)
     click.echo(f"Wrote {len(run.times)} rows to {out}.")
     if report:
-        write_report(report, request.frames[0].stem, request, history, bundle, run)
+        write_report(report, request.frames[0].stem, request, history, bundle, run, retrain)
 
 
 def _print_scores(run: "Run", labs: list["Lab"]) -> None:

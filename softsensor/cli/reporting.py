@@ -37,7 +37,8 @@ def write_report(
     request: Request,
     history: "History",
     bundle: "Bundle",
-    run: "Run | None",
+    run: "Run | None" = None,
+    retrain: bool = True,
 ) -> None:
     """With no run, the bundle has seen all of the history, and a second model is tested instead."""
     from softsensor.backtest.report.backtests import Backtest, retest, with_report_times
@@ -50,7 +51,9 @@ def write_report(
     labs, assumptions = with_report_times(labs, request.lab_delay)
     with progress_bar() as progress:
         tests = [Backtest(bundle, until, run)] if run else retest(bundle, frames, labs, progress)
-        facts = dict(_provenance(request))
+        facts = dict(_provenance(request)) | {
+            "Retraining in the replay": "on" if retrain else "off"
+        }
         subject = Subject(title, bundle, frames, labs, tests, assumptions, history.notes, facts)
         page = render(subject, progress)
     # A file name that is not valid text must not cost the report.

@@ -20,4 +20,4 @@ def train(request: Request, out: Path, report: Path | None) -> None:
     print_metrics(bundle)
     click.echo(f"Wrote {out}. Serve it with: softsensor run {out}")
     if report:
-        write_report(report, out.stem, request, history, bundle, None)
+        write_report(report, out.stem, request, history, bundle)

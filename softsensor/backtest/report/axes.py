@@ -38,14 +38,15 @@ class Axis:
 def value_axis(values: Array, start: float, end: float) -> Axis:
     values = values[np.isfinite(values)]
     low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
-    varies = high - low > 1e-12 * abs(high)
-    margin = 0.05 * (high - low) if varies else 0.05 * abs(high) or 1.0
+    spans = (high - low, abs(high), 1.0)  # a constant still needs some room
+    margin = 0.05 * next(span for span in spans if span > 1e-12 * abs(high) + 1e-100)
     low, high = low - margin, high + margin
     rough = (high - low) / 6
     power = math.floor(math.log10(rough))
     step = next(size * 10.0**power for size in (1, 2, 5, 10) if size * 10.0**power >= rough)
     places = -math.floor(math.log10(step) + 1e-9)
-    form = f",.{max(places, 0)}f" if places <= 6 and max(-low, high) < 1e7 else ".4g"
+    whole = math.floor(math.log10(max(-low, high))) + 1  # digits before the point
+    form = f",.{max(places, 0)}f" if places <= 6 and whole <= 7 else f".{max(whole + places, 1)}g"
     ticks = (step * k for k in range(math.ceil(low / step), math.floor(high / step) + 1))
     return Axis(low, high, start, end, tuple((tick, format(tick, form)) for tick in ticks))
 

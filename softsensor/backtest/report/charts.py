@@ -48,8 +48,8 @@ def trend_chart(trend: Trend, first: float, last: float, height: int = 280) -> C
         **_dots(x(trend.lab_times[labs]), y(trend.lab_values[labs])),
     }
     margin = {
-        "uncertain": _strip(x(times[levels == 1]), y.start - 2),
-        "bad": _strip(x(times[levels == 2]), y.start - 5),
+        "uncertain": _strip(x(times), levels == 1, y.start - 2),
+        "bad": _strip(x(times), levels == 2, y.start - 5),
     }
     for kind, at in trend.events.items():
         across = np.unique(x(at[(at >= first) & (at <= last)]).round())
@@ -106,10 +106,12 @@ def _band(across: Array, low: Array, high: Array) -> str:
     return "M" + " ".join(_points(np.r_[across, across[::-1]], np.r_[high, low[::-1]])) + "z"
 
 
-def _strip(across: Array, down: float) -> str:
-    pixels = np.unique(np.floor(across))
-    runs = np.split(pixels, np.flatnonzero(np.diff(pixels) > 1) + 1)
-    return "".join(f"M{run[0]:g} {down:g}H{run[-1] + 1:g}" for run in runs if len(run))
+def _strip(across: Array, chosen: np.ndarray, down: float) -> str:
+    """A bar under each run of chosen rows, at least a pixel wide."""
+    edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False))
+    firsts, lasts = across[edges[::2]], across[np.minimum(edges[1::2], len(across) - 1)]
+    runs = np.unique(np.c_[np.floor(firsts), np.floor(lasts) + 1], axis=0)
+    return "".join(f"M{first:g} {down:g}H{end:g}" for first, end in runs)
 
 
 def _dots(across: Array, down: Array) -> dict[str, str]:

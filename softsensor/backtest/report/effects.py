@@ -115,4 +115,7 @@ def _effect(probe: _Probe, column: int, influence: float) -> Effect:
     after = int((shape >= half).argmax())
     crossing = slice(max(after - 1, 0), after + 1)
     delay = float(np.interp(half, shape[crossing], lags[crossing]))
+    # A frame's value holds for a period, so the response ramps up to the frame that caused it.
+    period = probe.bundle.tags.period
+    delay = float(np.ceil(delay / period) * period)
     return Effect(tag.name, influence, sign, gain, delay, lags, shape if up else -shape)

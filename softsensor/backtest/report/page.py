@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jinja2
 import numpy as np
@@ -16,10 +16,13 @@ from softsensor.backtest.report.outages import Outage, outages
 from softsensor.backtest.report.verdict import Verdict, untested
 from softsensor.data.notes import counted
 from softsensor.model.bundle import FORMAT_VERSION, Bundle
+from softsensor.model.codec import pack
 from softsensor.tables import Frames, Lab
+from softsensor.training.options import TrainOptions
 
 # A search had not settled if the last fifth of its points made this share of its gain.
 LATE_GAIN = 0.05
+ALWAYS_SHOWN = ("recipe", "centers", "optimizer")
 
 
 @dataclass(frozen=True)
@@ -74,11 +77,15 @@ def render(subject: Subject, progress: Progress = lambda share, step: None) -> s
 
 
 def provenance(bundle: Bundle) -> dict[str, str]:
-    options = {name: value for name, value in bundle.options.items() if value not in (None, {})}
-    seed = options.pop("seed", None)
+    usual = TrainOptions().model_dump()
+    options = [
+        f"{name}={value}"
+        for name, value in bundle.options.items()
+        if name in ALWAYS_SHOWN or (name != "seed" and pack(value) != pack(usual.get(name)))
+    ]
     return {
-        "Training options": ", ".join(f"{name}={value}" for name, value in options.items()),
-        "Seed": str(seed),
+        "Training options": ", ".join(options) + "; the rest are defaults",
+        "Seed": str(bundle.options["seed"]),
         "Training data SHA-256": bundle.report["data_hash"],
         "Bundle checksum": bundle.checksum,
         "Bundle format": str(FORMAT_VERSION),
@@ -135,10 +142,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters: dict[str, Any] = {
-        each.__name__: each
-        for each in (wording.number, wording.percent, wording.duration, wording.moment, counted)
-    }
-    environment.filters.update(filters)
+    filters = (wording.number, wording.alike, wording.percent, wording.duration, wording.moment)
+    environment.filters.update({each.__name__: each for each in filters}, counted=counted)
     environment.globals.update(charts=charts, hypot=np.hypot)
     return environment.get_template("report.html")

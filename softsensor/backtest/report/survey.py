@@ -12,7 +12,7 @@ from softsensor.training.assembly import believable
 from softsensor.training.profile import PATIENCE
 
 OFTEN_MISSING = 0.05
-FLAT_READINGS, FLAT_TIMES_USUAL = 30, 20  # a flat run is both this long and this unusual
+RUN_ROWS, RUN_TIMES_USUAL = 30, 20  # a flat or empty run is both this long and this unusual
 WILD_SPANS = 3  # beyond the middle 98% of the readings, in widths of it
 
 
@@ -51,6 +51,7 @@ def _tag(name: str, times: Array, values: Array) -> TagSurvey:
         return TagSurvey(name, missing, np.nan, np.nan, np.nan, np.nan, ["no values"])
     least, low, median, high, most = np.quantile(readings, [0, 0.01, 0.5, 0.99, 1]).tolist()
     problems = [f"missing in {percent(missing)} of frames"] * (missing > OFTEN_MISSING)
+    problems += _silence(times, known) if missing else []
     problems += ["constant"] if least == most else _flat(times[known], readings)
     margin = WILD_SPANS * (high - low) or np.inf
     if len(wild := np.flatnonzero((readings < low - margin) | (readings > high + margin))):
@@ -59,14 +60,28 @@ def _tag(name: str, times: Array, values: Array) -> TagSurvey:
     return TagSurvey(name, missing, least, median, most, float(readings.std()), problems)
 
 
-def _flat(times: Array, readings: Array) -> list[str]:
-    edges = np.flatnonzero(np.r_[True, readings[1:] != readings[:-1], True])
+def _silence(times: Array, known: np.ndarray) -> list[str]:
+    start, end = _unusual_run(np.flatnonzero(np.r_[True, known[1:], True]))
+    if start == end:
+        return []
+    return [f"no value for {duration(times[end] - times[start])} from {moment(times[start])}"]
+
+
+def _unusual_run(edges: np.ndarray) -> tuple[int, int]:
+    """The first and last row of the longest run between these edges, or zeros if it is ordinary."""
     lengths = np.diff(edges)
     run = int(lengths.argmax())
-    if lengths[run] < max(FLAT_READINGS, FLAT_TIMES_USUAL * np.median(lengths)):
+    if lengths[run] < max(RUN_ROWS, RUN_TIMES_USUAL * np.median(lengths)):
+        return 0, 0
+    return int(edges[run]), int(edges[run + 1] - 1)
+
+
+def _flat(times: Array, readings: Array) -> list[str]:
+    start, end = _unusual_run(np.flatnonzero(np.r_[True, readings[1:] != readings[:-1], True]))
+    if start == end:
         return []
-    start, end = times[edges[run]], times[edges[run + 1] - 1]
-    return [f"flat at {readings[edges[run]]:g} for {duration(end - start)} from {moment(start)}"]
+    length = duration(times[end] - times[start])
+    return [f"flat at {readings[start]:g} for {length} from {moment(times[start])}"]
 
 
 def period(times: Array) -> float:

@@ -20,6 +20,14 @@ def number(value: float | None, digits: int = 3, step: float = 0.0) -> str:
     return f"{value:,.{max(places, 0)}f}"
 
 
+def alike(value: float, model: float) -> str:
+    """With as many decimals as `number` gives the model, so that a column lines up."""
+    shown = number(model)
+    if not model or "e" in shown or not math.isfinite(value):
+        return number(value)
+    return f"{value:z,.{len(shown.partition('.')[2])}f}"
+
+
 def percent(share: float) -> str:
     """Never rounded to none or all, when it is neither."""
     if not math.isfinite(share):

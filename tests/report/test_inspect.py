@@ -1,0 +1,49 @@
+import numpy as np
+
+from softsensor.data import write_labs, write_table
+
+
+def line(text, start):
+    return next(each for each in text.splitlines() if each.startswith(start))
+
+
+def test_a_bundle_is_summarised_under_any_name(tmp_path, command, bundle):
+    bundle.save(tmp_path / "model")
+    text = command("inspect", tmp_path / "model").stdout
+    assert "lowers" in line(text, "steam_flow") and "raises" in line(text, "feed_flow")
+    assert line(text, "Seed") == "Seed: 7"
+    assert "units=16" in line(text, "Training options")
+    assert bundle.checksum in text and bundle.report["data_hash"] in text
+    assert all(warning in text for warning in bundle.report["warnings"])
+
+
+def test_a_damaged_bundle_is_not_read_as_a_table(tmp_path, command, bundle):
+    (tmp_path / "cut.bundle").write_bytes(bundle.to_bytes()[:-9])
+    done = command("inspect", tmp_path / "cut.bundle")
+    assert done.exit_code == 1 and "damaged" in done.output
+
+
+def test_each_tags_problems_are_named(tmp_path, command, column):
+    frames = column.frames
+    sound, frozen, spiky, patchy = frames.values[:, :4].T.copy()
+    frozen[100:221], spiky[600], patchy[1000:1300] = 80, 900, np.nan
+    tags = {"sound": sound, "frozen": frozen, "spiky": spiky, "patchy": patchy, "still": 0 * sound}
+    kept = np.r_[0:1500, 1800:2000]
+    write_table(tmp_path / "f.csv", frames.times[kept], {k: v[kept] for k, v in tags.items()})
+    text = command("inspect", tmp_path / "f.csv").stdout
+    assert "1,700 frames of 5 tags, usually 1 min apart" in text
+    assert "1 gap, 5 h in all" in text
+    assert len(line(text, "sound").split()) == 6
+    assert "flat at 80 for 2 h from 2026-01-01 01:40" in line(text, "frozen")
+    assert "1 value far outside the rest, first at 2026-01-01 10:00" in line(text, "spiky")
+    assert "missing in 18% of frames; no value for 5 h" in line(text, "patchy")
+    assert "constant" in line(text, "still")
+
+
+def test_labs_and_the_readers_notes_are_shown(tmp_path, command, column):
+    write_labs(tmp_path / "l.csv", [column.labs[0]._replace(value=52.0), *column.labs[1:]])
+    (tmp_path / "f.csv").write_text("time,TI1\n2026-01-01 00:00,Bad Input\n2026-01-01 00:01,3\n")
+    done = command("inspect", tmp_path / "l.csv", tmp_path / "f.csv")
+    summary = line(done.stdout, "butane")
+    assert "200" in summary and "30 min" in summary and "1 lab far outside" in summary
+    assert "50%" in line(done.stdout, "TI1") and "Bad Input" in done.output
