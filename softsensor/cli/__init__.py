@@ -12,6 +12,7 @@ COMMANDS = {
     "train": "train",
     "predict": "predict",
     "replay": "replay",
+    "compare": "compare",
     "run": "run",
     "convert": "convert",
     "inspect": "inspect",

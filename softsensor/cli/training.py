@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from softsensor.training.options import TrainOptions
 
 
-def _settings(ctx: Any, param: Any, given: Sequence[str]) -> dict[str, Any] | None:
+def parse_settings(given: Sequence[str]) -> dict[str, Any]:
+    """Each is NAME=VALUE, with a value in JSON or else plain text."""
+
     def value(text: str) -> Any:
         try:
             return json.loads(text)
@@ -31,7 +33,11 @@ def _settings(ctx: Any, param: Any, given: Sequence[str]) -> dict[str, Any] | No
 
     if not all("=" in each for each in given):
         raise click.BadParameter("write it as NAME=VALUE")
-    return {name: value(text) for name, text in (each.split("=", 1) for each in given)} or None
+    return {name: value(text) for name, text in (each.split("=", 1) for each in given)}
+
+
+def _settings(ctx: Any, param: Any, given: Sequence[str]) -> dict[str, Any] | None:
+    return parse_settings(given) or None
 
 
 def _running(ctx: Any, param: Any, given: str | None) -> dict[str, str] | None:
@@ -150,7 +156,9 @@ def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
         model = {name: value for name in _MODEL_OPTIONS if (value := given.pop(name)) is not None}
         names = ("frames", "labs", "outputs", "lab_delay", "train_until", "reading")
         request = Request(**{name: given.pop(name) for name in names}, model=model)
-        request.options(), request.until()  # refuse a bad option before reading large files
+        request.until()  # refuse a bad option before reading large files
+        if "recipes" not in given:  # `compare` checks the options of each of its own
+            request.options()
         return command(request=request, **given)
 
     decorated = reading_options(gather)

@@ -37,11 +37,12 @@ class KMeans(CenterSelector):
         rows = self._batch(x, count, rng)
         kept = live[np.unique(nearest(rows, live))][:count] if len(live) else live
         centres = spread_out(rows, count, rng, kept)
-        seen, before = np.zeros(len(centres)), None
+        seen: np.ndarray = np.zeros(len(centres))
+        before = np.zeros(0, int)
         for _ in range(self.rounds):
             rows = self._batch(x, count, rng)
             owners = nearest(rows, centres)
-            if np.array_equal(owners, before):  # type: ignore[arg-type]
+            if np.array_equal(owners, before):
                 break
             sizes, before = np.bincount(owners, minlength=len(centres)), owners
             # A batch moves a centre by its share of the rows seen lately; all rows move it fully.

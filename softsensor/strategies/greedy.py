@@ -33,7 +33,8 @@ class Greedy(CenterSelector):
         # product with each output.
         sizes, pulls = np.einsum("ij,ij->i", units, units), units @ left
         error = total = float((left**2).sum())
-        chosen, basis = [], np.zeros((0, len(x)))
+        chosen: list[int] = []
+        basis = np.zeros((0, len(x)))
         while len(chosen) < count and error > self.goal * total and (sizes > least).any():
             gains = np.where(sizes > least, (pulls**2).sum(axis=1) / np.maximum(sizes, least), -1)
             best = int(gains.argmax())

@@ -34,6 +34,6 @@ class Whales(Optimizer):
         prey = np.where(np.abs(step) < 1, best, pod[rng.integers(len(pod), size=len(pod))])
         reach = rng.uniform(0, 2, pod.shape) * (prey - middle) - (pod - middle)
         encircling = prey - step * np.abs(reach)
-        turn = rng.uniform(-1, 1, pod.shape)
+        turn = rng.uniform(-1, 1, pod.shape).astype(np.float32)  # for a far quicker cosine
         spiral = best + np.abs(best - pod) * np.exp(self.spiral * turn) * np.cos(2 * np.pi * turn)
         return np.where(rng.random((len(pod), 1)) < 0.5, encircling, spiral)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from softsensor.training.options import TrainOptions
 from softsensor.training.plugins import Registry
 
 
-class _Spent(BaseException):
+class Spent(BaseException):
     """Ends a search. Not an Exception, so a plugin's own error handling cannot swallow it."""
 
 
@@ -50,7 +50,7 @@ class Search:
         points = self._admit(population)
         losses = self._record(points, self.score(points))
         if len(points) < len(population):
-            raise _Spent
+            self._stop()
         return losses
 
     def loss_and_gradient(self, point: Array) -> tuple[float, Array]:
@@ -65,8 +65,11 @@ class Search:
         if points.ndim != 2 or points.shape[1] != len(self.best) or not np.isfinite(points).all():
             raise ValueError(f"a point must be {len(self.best)} finite numbers")
         if len(self.curve) >= self._allowed or time.monotonic() > self.deadline:
-            raise _Spent
+            self._stop()
         return points[: self._allowed - len(self.curve)].clip(*self._bounds)
+
+    def _stop(self) -> NoReturn:
+        raise Spent
 
     def _record(self, points: Array, losses: Array) -> Array:
         losses = np.nan_to_num(losses, nan=1e30, posinf=1e30)
@@ -115,7 +118,7 @@ class Host:
         search.deadline = self.deadline
         try:
             search.accept(self.optimizer().minimize(search, rng))
-        except _Spent:
+        except Spent:
             pass
         except (Exception, SystemExit) as error:
             raise _blame("optimizer", self.options.optimizer, error) from error
@@ -141,15 +144,20 @@ class Host:
         selector, given = self.selector(), (x.copy(), y.copy(), count, rng)
         try:
             found = selector.select(*given) if live is None else selector.refine(*given, live)
-            centres = np.array(found, float)
-            if centres.shape[1:] != x.shape[1:] or not 1 <= len(centres) <= count:
-                raise ValueError(f"it must return 1 to {count} rows of {x.shape[1]} numbers")
-            if not np.isfinite(centres).all():
-                raise ValueError("it returned a centre that is not finite")
+            centres = checked_centres(found, x, count)
         except (Exception, SystemExit) as error:
             raise _blame("centre selector", self.options.centers, error) from error
         self.check_deadline()
         return centres
+
+
+def checked_centres(found: object, x: Array, count: int) -> Array:
+    centres = np.array(found, float, order="C")
+    if centres.shape[1:] != x.shape[1:] or not 1 <= len(centres) <= count:
+        raise ValueError(f"it must return 1 to {count} rows of {x.shape[1]} numbers")
+    if not np.isfinite(centres).all():
+        raise ValueError("it returned a centre that is not finite")
+    return centres
 
 
 def _blame(kind: str, name: str, error: Any) -> PluginError:

@@ -9,14 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
-from softsensor.model.layer import KERNELS, Kernel, Layer
+from softsensor.model.layer import Kernel, Layer
 from softsensor.model.windows import Indices
 from softsensor.tables import Array
+from softsensor.training.classic.population import Scorer
 from softsensor.training.classic.solving import Batch, Equations, basis, numbers_in
 from softsensor.training.classic.vector import Vector
-
-CACHE_NUMBERS = 100_000  # activations computed at once: small enough for a core's own cache
-LEAST_EXPONENT = -30.0  # keeps a Gaussian clear of subnormal numbers, which are slow
 
 # dh/dq for q = -r^2 / 2, from q and h.
 SLOPES: dict[Kernel, Callable[[Array, Array], Array]] = {
@@ -38,9 +36,21 @@ class Loss:
 
     def of_population(self, points: Array) -> Array:
         if "weights" in self.vector.parts:
-            return self._all_at_once(points) / self.count
+            centres, widths, weights = (
+                self.vector.part(name, points) for name in ("centres", "widths", "weights")
+            )
+            errors = (
+                each.squared_errors(centres, widths, weights[..., outputs])
+                for each, outputs in zip(self._scorers, self.outputs, strict=True)
+            )
+            return np.sum(list(errors), axis=0) / self.count
         fits = (self._fits(point, self.vector.layer(point)) for point in points)
         return np.array([sum(loss for _, loss in each) for each in fits]) / self.count
+
+    @cached_property
+    def _scorers(self) -> list[Scorer]:
+        kernel = self.vector.layer(self.vector.start).kernel
+        return [Scorer(batch, self.linear, kernel) for batch in self.batches]
 
     def _fits(self, point: Array, layer: Layer) -> Iterator[tuple[Array, float]]:
         """Each batch's weights and summed loss."""
@@ -68,37 +78,6 @@ class Loss:
                 hidden = slice(len(self.linear), -1)
                 _add_slopes(slopes, layer, chunk.x, rows[:, hidden], errors @ weights[hidden].T)
         return sum(loss for _, loss in fits) / self.count, self.vector.pack(slopes) / self.count
-
-    @cached_property
-    def _singles(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """For each batch, in single precision with one column a lab: [1, |x|^2, x], the linear
-        terms and the outputs."""
-        return [
-            tuple(
-                np.array(each, np.float32, order="C")
-                for each in ([np.ones(len(x)), (x**2).sum(axis=1), *x.T], x.T[self.linear], y.T)
-            )  # type: ignore[misc]
-            for _, _, x, y in self.batches
-        ]
-
-    def _all_at_once(self, points: Array) -> Array:
-        """Summed squared errors. One matrix product gives every unit of every point."""
-        layers = [self.vector.layer(point) for point in points]
-        projection = np.hstack([layer.projection() for layer in layers]).T.astype(np.float32)
-        weights = np.array(self.vector.part("weights", points).mT, np.float32, order="C")
-        kernel, first = layers[0].kernel, len(self.linear)
-        rows, total = max(CACHE_NUMBERS // len(projection), 64), np.zeros(len(points))
-        for (lifted, terms, y), outputs in zip(self._singles, self.outputs, strict=True):
-            own = weights[:, outputs]
-            errors = own[..., :first] @ terms + own[..., -1:] - y
-            for start in range(0, y.shape[1], rows):
-                q = projection @ lifted[:, start : start + rows]
-                if kernel == "gaussian":
-                    np.maximum(q, LEAST_EXPONENT, out=q)
-                hidden = KERNELS[kernel](q).reshape(len(points), len(layers[0]), -1)
-                errors[..., start : start + rows] += own[..., first:-1] @ hidden
-            total += np.einsum("pol,pol->p", errors, errors)
-        return total
 
 
 def _add_slopes(slopes: dict[str, Array], layer: Layer, x: Array, h: Array, pull: Array) -> None:

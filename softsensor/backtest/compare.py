@@ -1,0 +1,139 @@
+"""Train several recipes with several seeds, and score them all on the same later labs."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from softsensor.backtest.replay import Run, replay, unseen
+from softsensor.backtest.scores import at_labs
+from softsensor.errors import ConfigError
+from softsensor.model.bundle import Bundle
+from softsensor.tables import Array, Frames, Lab, iso, standing
+from softsensor.training.assembly import believable
+from softsensor.training.classic.backprop import fit_backprop
+from softsensor.training.host import Host
+from softsensor.training.matching import match
+from softsensor.training.options import TrainOptions
+from softsensor.training.plugins import Registry
+from softsensor.training.train import train
+
+PLAIN, BACKPROP = "plain", "back-propagation"
+MOST_SEEDS = 1000
+
+Errors = dict[str, tuple[Array, Array]]  # by output: sample times, and the error at each
+
+
+class Task(NamedTuple):
+    name: str
+    options: TrainOptions
+
+
+class Outcome(NamedTuple):
+    learning: Errors  # in replay; empty if that cannot be done
+    fixed: Errors  # with no labs after training
+    seconds: float  # of training
+
+
+@dataclass(frozen=True)
+class Row:
+    """One recipe on one output. Each array has one entry a seed."""
+
+    output: str
+    recipe: str
+    labs: int
+    rmse: Array  # learning from labs as they are reported; NaN where that cannot be done
+    rmse_without_labs: Array
+    seconds: Array
+
+
+def compare(
+    frames: Frames,
+    labs: Sequence[Lab],
+    recipes: Mapping[str, TrainOptions],
+    until: float,
+    seeds: Iterable[int] = range(3),
+    map: Callable[[Callable[[Task], Outcome], list[Task]], Iterable[Outcome]] = map,
+    progress: Callable[[float, str], None] = lambda share, step: None,
+) -> list[Row]:
+    """The plain and back-propagation networks are always among the rows.
+
+    `map` gets a picklable function and its tasks, and returns the outcomes in order.
+    """
+    seeds = list(seeds)
+    if not 1 <= len(seeds) <= MOST_SEEDS:
+        raise ConfigError(f"a comparison takes from 1 to {MOST_SEEDS} seeds, not {len(seeds)}")
+    if not any(until <= lab.sampled_at <= frames.times[-1] for lab in labs):
+        at = iso(until) if np.isfinite(until) else "training"
+        raise ConfigError(f"no labs with frames come after {at}; choose an earlier --train-until")
+    running = next((options.running for options in recipes.values()), None)
+    plain = TrainOptions(recipe=PLAIN, running=running)
+    recipes = {**recipes, PLAIN: recipes.get(PLAIN, plain)}
+    recipes[BACKPROP] = TrainOptions(recipe=PLAIN, running=running, scaling="standard")
+    registry = Registry.discover()
+    for options in recipes.values():
+        Host(options, registry)  # refuse a wrong strategy before any work
+    tasks = [
+        Task(name, TrainOptions.check(options.model_dump() | {"seed": seed}))
+        for name, options in recipes.items()
+        for seed in seeds
+    ]
+    outcomes: dict[str, list[Outcome]] = {name: [] for name in recipes}
+    results = map(partial(attempt, frames, labs, until), tasks)
+    for done, (task, outcome) in enumerate(zip(tasks, results, strict=True), 1):
+        outcomes[task.name].append(outcome)
+        progress(done / len(tasks), f"Tried {task.name} with seed {task.options.seed}")
+    return [row for output in outcomes[PLAIN][0].fixed for row in _rows(output, outcomes)]
+
+
+def attempt(frames: Frames, labs: Sequence[Lab], until: float, task: Task) -> Outcome:
+    """One recipe with one seed. Apart from the seconds, equal arguments give equal outcomes."""
+    start, later = time.perf_counter(), frames.between(until)
+    bundle = train(frames, labs, task.options, until)
+    coming = unseen(labs, until)
+    if task.name == BACKPROP:
+        return _backprop(bundle, frames, labs, until)
+    seconds, timed = time.perf_counter() - start, all(x.reported_at is not None for x in coming)
+    learning = _errors(replay(bundle, later, coming), coming) if timed else {}
+    return Outcome(learning, _errors(replay(bundle, later), coming), seconds)
+
+
+def _errors(run: Run, labs: Sequence[Lab]) -> Errors:
+    found = {name: at_labs(run, labs, name) for name in run.outputs}
+    return {name: (at, numbers[:, 0] - values) for name, (at, values, numbers) in found.items()}
+
+
+def _backprop(bundle: Bundle, frames: Frames, labs: Sequence[Lab], until: float) -> Outcome:
+    """The bundle lends its screening and scaling, so this network sees the same inputs."""
+    rng, errors, start = np.random.default_rng(bundle.options["seed"]), {}, time.perf_counter()
+    for name in bundle.output_names:
+        own = [lab for lab in standing(labs) if lab.output == name and not lab.censored]
+        times, values = np.array([(lab.sampled_at, lab.value) for lab in own]).T.copy()
+        matches = match(frames, bundle.tags, bundle.windows, times, doubts=False)
+        x, tested = matches.features.astype(float), matches.found & (times >= until)
+        known = np.flatnonzero(matches.found & [lab.known_by(until) for lab in own])
+        known = known[believable(values[known])]
+        with threadpool_limits(1):
+            predicted = fit_backprop(x[known], values[known], rng)(x[tested])
+        errors[name] = times[tested], predicted - values[tested]
+    return Outcome({}, errors, time.perf_counter() - start)
+
+
+def _rows(output: str, outcomes: Mapping[str, list[Outcome]]) -> Iterable[Row]:
+    """Only labs for which every attempt published a value count, so none gains by silence."""
+    parts = [part for each in outcomes.values() for one in each for part in one[:2] if part]
+    shared = reduce(np.intersect1d, (part[output][0] for part in parts))
+
+    def scored(part: Errors) -> Array:
+        return part[output][1][np.isin(part[output][0], shared)] if part else np.zeros(0)
+
+    def rmse(part: Errors) -> float:
+        return float(np.sqrt(np.mean(errors**2))) if len(errors := scored(part)) else np.nan
+
+    for name, each in outcomes.items():
+        columns = np.array([(rmse(one.learning), rmse(one.fixed), one.seconds) for one in each]).T
+        yield Row(output, name, len(scored(each[0].fixed)), *columns)

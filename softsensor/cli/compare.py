@@ -1,0 +1,87 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from softsensor.cli.output import print_table
+from softsensor.cli.progress import progress_bar
+from softsensor.cli.training import Request, parse_settings, training_options
+from softsensor.training.recipes import DEFAULT
+
+if TYPE_CHECKING:
+    from softsensor.tables import Array
+    from softsensor.training.options import TrainOptions
+
+USUAL = "default,grid,greedy,woa-scales,woa-rbf,gradient"
+TRAINED_SHARE = 0.7  # of the frames, without --train-until
+
+
+@click.command()
+@click.option(
+    "--recipes",
+    metavar="A,B:OPTION=VALUE",
+    help=f"Recipes to compare, each with any options of its own [{USUAL}].",
+)
+@click.option("--seeds", type=click.IntRange(1), default=3, help="Seeds for each recipe [3].")
+@click.option("--jobs", type=click.IntRange(1, 256), default=1, help="Processes to use [1].")
+@training_options
+def compare(request: Request, recipes: str | None, seeds: int, jobs: int) -> None:
+    """Score several recipes on later labs, beside a plain and a back-propagation network."""
+    from softsensor.backtest.compare import compare
+    from softsensor.tables import iso
+
+    names = (recipes or request.model.get("recipe") or USUAL).split(",")
+    entries = {name: _options(name, request.model) for name in map(str.strip, names)}
+    history, first = request.history(), request.model.get("seed", 0)
+    times = history.frames.times
+    until = request.until() if request.train_until else times[int(TRAINED_SHARE * len(times))]
+    if any(lab.reported_at is None for lab in history.labs):
+        click.echo("note: To also score learning from later labs, give --lab-delay.", err=True)
+    with progress_bar() as progress, _mapper(jobs) as mapper:
+        each = range(first, first + seeds)
+        rows = compare(history.frames, history.labs, entries, until, each, mapper, progress)
+    click.echo(f"Errors on labs from {iso(until)} on, as mean ± deviation over {seeds} seeds:")
+    print_table(
+        ("output", "recipe", "labs", "RMSE", "RMSE with no lab updates", "training seconds"),
+        (
+            [
+                *(row.output, row.recipe, row.labs),
+                *map(_spread, (row.rmse, row.rmse_without_labs)),
+                round(float(row.seconds.mean()), 2),
+            ]
+            for row in rows
+        ),
+    )
+
+
+def _options(entry: str, shared: dict[str, Any]) -> "TrainOptions":
+    """The command's own options go to every recipe that takes them."""
+    from softsensor.training.options import ClassicOptions, TrainOptions
+
+    recipe, *settings = entry.split(":")
+    own = {name.replace("-", "_"): value for name, value in parse_settings(settings).items()}
+    unfit = ClassicOptions.model_fields if recipe == DEFAULT else {}
+    shared = {name: value for name, value in shared.items() if name not in unfit}
+    return TrainOptions.check(shared | own | {"recipe": recipe}, f"recipe {entry!r}")
+
+
+def _spread(values: "Array") -> str | None:
+    if not values.sum() >= 0:
+        return None
+    return f"{values.mean():.4g}" + (f" ± {values.std(ddof=1):.2g}" if len(values) > 1 else "")
+
+
+@contextmanager
+def _mapper(jobs: int) -> Iterator[Any]:
+    if jobs == 1:
+        yield map
+        return
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    pool = ProcessPoolExecutor(jobs, get_context("spawn"))
+    try:
+        yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)
