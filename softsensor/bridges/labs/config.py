@@ -1,0 +1,31 @@
+"""Settings of the lab folder bridge."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from softsensor.bridges.config import BridgeConfig, Name
+from softsensor.data import ReadOptions
+from softsensor.strict import File, Seconds, Strict
+
+
+class Reading(Strict):
+    timezone: str | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    clock_change: Literal["first", "second", "drop"] | None = None
+    aliases: dict[str, Name] = Field({})
+    columns: dict[str, str] = Field({})
+
+    def options(self) -> ReadOptions:
+        return ReadOptions(**self.model_dump(exclude={"columns"}), lab_columns=self.columns)
+
+
+class LabsConfig(BridgeConfig):
+    folder: File
+    files: tuple[str, ...] = ("*.csv", "*.tsv", "*.txt", "*.xlsx", "*.xls", "*.ods")
+    outputs: tuple[Name, ...] = ()
+    settle: Seconds = 5.0
+    reading: Reading = Reading()

@@ -1,0 +1,1 @@
+"""The MQTT bridge. `broker` and `bridge` need the `mqtt` extra."""

@@ -1,0 +1,79 @@
+"""Settings of the MQTT bridge."""
+
+import re
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from softsensor.bridges.config import BridgeConfig, Login, Name, Period
+from softsensor.strict import File, Patience, Seconds, Strict
+
+MOST_TAGS = 10_000
+
+
+def _topic(text: str) -> str:
+    if not re.fullmatch(r"[^+#\x00]{1,1000}", text):
+        raise ValueError("give one topic, with no + or #")
+    return text
+
+
+def _filter(text: str) -> str:
+    if not text or not re.fullmatch(r"((\+|[^+#/\x00]*)/)*(\+|#|[^+#/\x00]*)", text):
+        raise ValueError("in a topic filter, + stands for a whole level and # comes last")
+    return text
+
+
+Topic = Annotated[str, AfterValidator(_topic)]
+Filters = Annotated[
+    tuple[Annotated[str, AfterValidator(_filter)], ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+]
+_TOPIC_ALONE = BeforeValidator(lambda given: {"topic": given} if isinstance(given, str) else given)
+
+
+class Broker(Strict):
+    host: Annotated[str, Field(pattern=r"^[^/@\s]+$")]
+    port: int | None = Field(None, ge=1, le=65535)
+    client_id: Name
+    tls: bool = True
+    ca: File | None = None
+    certificate: File | None = None
+    private_key: File | None = None
+    login: Login | None = None
+    keepalive: Annotated[Seconds, Field(ge=1, le=3600)] = 5.0
+
+    @model_validator(mode="after")
+    def _files_have_a_use(self) -> Self:
+        if not self.tls and (self.ca or self.certificate):
+            raise ValueError("certificates have no use with tls = false; remove one or the other")
+        if self.private_key and not self.certificate:
+            raise ValueError("`private_key` needs its `certificate`")
+        return self
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return self.host, self.port or (8883 if self.tls else 1883)
+
+
+class Tag(Strict):
+    topic: Topic
+    stale_after: Patience | None = None
+
+
+class MqttConfig(BridgeConfig):
+    broker: Broker
+    frames: Filters = ()
+    labs: Filters = ()
+    tags: dict[Name, Annotated[Tag, _TOPIC_ALONE]] = Field({}, max_length=MOST_TAGS)
+    period: Period = 1.0
+    stale_after: Patience | None = None
+    publish: Topic | None = None
+
+    def patience(self, tag: Tag) -> float:
+        return tag.stale_after or self.stale_after or max(10.0, 3 * self.period)
+
+    @model_validator(mode="after")
+    def _has_work(self) -> Self:
+        if not (self.frames or self.labs or self.tags or self.publish):
+            raise ValueError("there is nothing to do; add `frames`, [tags], `labs` or `publish`")
+        return self

@@ -1,0 +1,1 @@
+"""The OPC UA bridge. All but `config` needs the `opcua` extra."""
