@@ -44,9 +44,9 @@ def explain(error: ValidationError) -> str:
     return "; ".join(
         ".".join(map(str, each["loc"]))
         + (": " if each["loc"] else "")
-        + ("unknown key" if each["type"] == "extra_forbidden" else each["msg"])
-        .removeprefix("Value error, ")
-        .removeprefix("Value error, ")
+        + ("unknown key" if each["type"] == "extra_forbidden" else each["msg"]).removeprefix(
+            "Value error, "
+        )
         for each in error.errors()
     )
 

@@ -11,7 +11,7 @@ from softsensor.model.bundle import Bundle
 from softsensor.tables import Frames, Lab
 from softsensor.training.train import train
 
-pytest.register_assert_rewrite("tests.live")
+pytest.register_assert_rewrite("tests.live", "tests.driving")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -21,6 +21,7 @@ from softsensor.tables import Array
 
 MARGIN = 0.1  # share of a feature's known range by which it may be passed
 USUAL_NOVELTY, UNFAMILIAR_NOVELTY = 20.0, 60.0  # squared Mahalanobis distances
+BAD_SHARE = 0.4  # a value is bad once doubtful tags may move it by this share of its deviation
 NAMED_SHARE = 0.1  # a tag matters if it moves the output by this share of its deviation
 INPUT, WARMING_UP, UNFAMILIAR, DRIFT, STOPPED, NO_DATA, BAD, UNLEARNABLE = (f.value for f in Flag)
 
@@ -132,7 +133,7 @@ def _doubtful(
         if faults[j] == Fault.OK.value and by_tag[j] ** 2 >= variance / max(len(faults), 10):
             faults[j] = Fault.RECOVERING.value
     return flags | (
-        BAD if variance > max(0.5 * output.deviation, output.error) ** 2 else 0
+        BAD if variance > max(BAD_SHARE * output.deviation, output.error) ** 2 else 0
     ), variance
 
 

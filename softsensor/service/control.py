@@ -1,6 +1,8 @@
 """Answer control requests: labs, status and commands."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from softsensor.engine import commands
@@ -87,17 +89,16 @@ class Control:
             return runtime.reload()
         served = runtime.fleet.find(request.sensor)
         sensor = served.sensor
-        if request.op == "export":
-            bundle = commands.export(sensor)
-            runtime.store.note_bundle(served.name, bundle.checksum)
-            self._record(served, request.op, incoming)
-            return self._done(served) | {"bundle": bundle.to_bytes()}
-        self._record(served, request.op, incoming)
-        if request.op in ("retrain", "promote"):
-            getattr(commands, request.op)(sensor, request.output)
-        else:
-            getattr(commands, request.op)(sensor)
-        return self._done(served)
+        with self._audited(served, request.op, incoming):
+            if request.op == "export":
+                bundle = commands.export(sensor)
+                runtime.store.note_bundle(served.name, bundle.checksum)
+            elif request.op in ("retrain", "promote"):
+                getattr(commands, request.op)(sensor, request.output)
+            else:
+                getattr(commands, request.op)(sensor)
+        reply = {"sensor": served.name, "model": sensor.version}
+        return reply | ({"bundle": bundle.to_bytes()} if request.op == "export" else {})
 
     def _install(self, request: Install, incoming: Incoming) -> Reply:
         served = self._runtime.fleet.find(request.sensor)
@@ -114,25 +115,28 @@ class Control:
             return {"received": len(self._upload)}
         data, self._upload = bytes(self._upload), bytearray()
         bundle = Bundle.from_bytes(data)
-        self._record(served, request.op, incoming)
-        self._runtime.fleet.install(served, bundle)
-        return self._done(served)
+        with self._audited(served, request.op, incoming):
+            self._runtime.fleet.install(served, bundle)
+        return {"sensor": served.name, "model": served.sensor.version}
 
-    def _record(self, served: Served, op: str, incoming: Incoming) -> None:
-        """A command that the audit trail cannot hold is not carried out."""
-        self._runtime.store.save(durable=True)
-        served.sensor.say("command", op=op, client=incoming.client)
-        self._runtime.attend(served)
-        self._runtime.store.save(durable=True)
-
-    def _done(self, served: Served) -> Reply:
-        runtime = self._runtime
-        if served.bundle is not served.sensor.bundle:
+    @contextmanager
+    def _audited(self, served: Served, op: str, incoming: Incoming) -> Iterator[None]:
+        """A change that the store could not hold is not made. A refused one leaves no trace."""
+        runtime, sensor = self._runtime, served.sensor
+        if op != "export":  # with a full disk, that is the way to rescue a model
+            runtime.store.touch(sensor)
+            runtime.store.save()
+        sensor.say("command", op=op, client=incoming.client)
+        try:
+            yield
+        except SoftsensorError:
+            sensor.events.pop()
+            raise
+        if served.bundle is not sensor.bundle:
             served.rewire()
             runtime.fleet.rewire()
         runtime.attend(served)
         runtime.save(durable=True)
-        return {"sensor": served.name, "model": served.sensor.version}
 
 
 def sensor_status(served: Served) -> dict[str, Any]:
