@@ -37,7 +37,7 @@ class LocalAttempt:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 env=os.environ | dict.fromkeys(THREAD_LIMITS, "1"),
-                creationflags=getattr(subprocess, "IDLE_PRIORITY_CLASS", 0),
+                creationflags=getattr(subprocess, "BELOW_NORMAL_PRIORITY_CLASS", 0),
             )
         assert process.stdin and process.stdout and process.stderr
         last_words: deque[bytes] = deque(maxlen=1)

@@ -28,7 +28,7 @@ def _die_with_parent() -> None:
 
 def main() -> None:
     if hasattr(os, "nice"):
-        os.nice(19)
+        os.nice(5)  # much lower, and a busy machine would starve it past its deadline
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a plugin prints must not end up in the answer
     request = sys.stdin.buffer.read(int.from_bytes(sys.stdin.buffer.read(8)))
