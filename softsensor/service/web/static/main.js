@@ -40,9 +40,9 @@ async function follow(own, part, path, query) {
 function open() {
   const address = new URLSearchParams(location.hash.slice(1));
   const [sensor, span] = [address.get("sensor"), address.get("span")];
-  const same = sensor && sensor === view?.sensor;
-  const kept = same ? { state: view.state, history: view.history, heard: view.heard } : {};
-  view = { sensor, span, opened: Date.now(), errors: {}, ...kept };
+  const same = sensor === view?.sensor;
+  const trend = same && span === view.span ? view.trend : undefined;
+  view = { errors: {}, ...(same ? view : {}), sensor, span, trend, opened: Date.now() };
   if (!same) scrollTo(0, 0);
   follow(view, "state", sensor ? "sensor" : "overview", { sensor });
   if (sensor) {
@@ -84,7 +84,7 @@ function draw() {
   drawFreshness();
   fill(byId("title"), sensor || "softsensor");
   fill(byId("banners"), state ? banners(state) : []);
-  byId("back").hidden = !sensor || (state ? state.process.sensors === 1 : !view.errors.state);
+  byId("back").hidden = !sensor || !(state?.process.sensors > 1 || view.errors.state);
   byId("overview").hidden = !state || Boolean(sensor);
   byId("sensor").hidden = !state || !sensor;
   for (const button of byId("spans").children) {
@@ -101,5 +101,6 @@ for (const button of byId("spans").children) {
 byId("filter").oninput = draw;
 addEventListener("resize", draw);
 addEventListener("hashchange", open);
+document.addEventListener("visibilitychange", open);
 setInterval(drawFreshness, 1000);
 open();

@@ -71,7 +71,7 @@ function receipt(lab) {
     html(
       "tr",
       html("td.when", lab.sampled_at == null ? "" : words.moment(lab.sampled_at)),
-      html("td", lab.output, " ", html("span.soft", id)),
+      html("td", lab.output, " ", html("span.soft.id", id)),
       html("td.number", sign + words.number(lab.value)),
       html("td", badge(level, words.capital(state))),
     ),

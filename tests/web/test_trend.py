@@ -1,0 +1,105 @@
+import json
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from softsensor.engine.sensor import Sensor
+from softsensor.errors import Refused
+from softsensor.service.web import trend
+from softsensor.service.web.trend import BUCKETS, SPANS, Trends
+from softsensor.tables import Frames
+
+
+def draw(trends, sensor, span):
+    steps = trends.draw(SimpleNamespace(find=lambda name: SimpleNamespace(sensor=sensor)), "", span)
+    try:
+        while True:
+            next(steps)
+    except StopIteration as end:
+        return json.loads(end.value)
+
+
+def retimed(column, gaps):
+    times = column.frames.times[0] + np.cumsum(gaps)
+    values = np.resize(column.frames.values, (len(times), len(column.frames.tags)))
+    return Frames(times, column.frames.tags, values)
+
+
+def count_reads(sensor):
+    sizes, rows = [], sensor.stream.past.rows
+
+    def counted(start, end):
+        sizes.append((found := rows(start, end)).nbytes)
+        return found
+
+    sensor.stream.past.rows = counted
+    return sizes
+
+
+RUNS = st.lists(
+    st.tuples(st.sampled_from([0.5, 7, 60, 60, 5000]), st.integers(5, 300)), min_size=1, max_size=5
+)
+
+
+@settings(max_examples=25)
+@given(RUNS, st.sampled_from(list(SPANS)), st.integers(1, 4))
+def test_buckets_hold_the_extremes_of_what_was_published(column, runs, span, looks):
+    frames = retimed(column, [gap for gap, count in runs for _ in range(count)])
+    frames.values[len(frames) // 2] = np.nan
+    sensor, trends, published = Sensor("a", column.bundle), Trends(), []
+    for part in np.array_split(np.arange(len(frames)), looks):
+        published += sensor.frames(frames.rows(part[0], part[-1] + 1).block())
+        drawn = draw(trends, sensor, span)
+    times = np.concatenate([each.times for each in published])
+    grades = np.concatenate([each.grades()[:, 1] for each in published])
+    numbers = np.concatenate([each.numbers[:, :, 1] for each in published])
+    numbers[grades == 2] = np.nan
+    axis, lines, width = drawn["axis"], drawn["outputs"][1], SPANS[span] / BUCKETS
+    assert len(axis["last"]) <= BUCKETS + 1 and axis["last"][-1] == axis["end"] == times[-1]
+    assert {*times[times >= axis["start"]] // width} <= {t // width for t in axis["last"]}
+    for i, last in enumerate(axis["last"]):
+        if (inside := times // width == last // width).any():
+            value, low, high = numbers[inside].T
+            wanted = [*map(np.fmin.reduce, (value, low)), *map(np.fmax.reduce, (value, high))]
+            found = [lines[key][i] for key in ("least", "low", "most", "high", "value")]
+            np.testing.assert_allclose(np.array(found, float), [*wanted, value[-1]], atol=1e-5)
+            assert lines["grade"][i] == grades[inside].max()
+
+
+def test_the_archive_is_read_in_small_pieces_and_only_once(column):
+    frames, sensor, trends = retimed(column, [1.0] * 60_010), Sensor("a", column.bundle), Trends()
+    sensor.frames(frames.rows(0, 60_000).block())
+    sizes = count_reads(sensor)
+    draw(trends, sensor, "24h")
+    # One piece is larger: the first after the bundle's own frames, which came 60 times slower.
+    assert sum(sizes) > 30 * trend.STEP_BYTES and sorted(sizes)[-2] < 2 * trend.STEP_BYTES
+    sensor.frames(frames.rows(60_000, 60_010).block())
+    sizes.clear()
+    assert draw(trends, sensor, "24h")["axis"]["last"][-1] == frames.times[-1]
+    assert sum(sizes) < 20 * sensor.stream.past.layouts[-1].row.itemsize
+
+
+def test_a_sensor_with_no_frames_has_an_empty_trend(column):
+    drawn = draw(Trends(), Sensor("a", column.bundle), None)
+    assert drawn["axis"]["last"] == [] and [each["labs"] for each in drawn["outputs"]] == [[], []]
+
+
+def test_many_labs_are_thinned_and_the_trend_says_so(column, monkeypatch):
+    sensor = Sensor("a", column.bundle)
+    sensor.frames(column.frames.rows(0, 400).block())
+    labs = [lab for lab in column.labs if lab.output == "butane"][:30]
+    for lab in labs:
+        sensor.lab(lab)
+    whole = draw(Trends(), sensor, "24h")["outputs"][0]
+    assert sorted(each[:2] for each in whole["labs"]) == [[x.sampled_at, x.value] for x in labs]
+    monkeypatch.setattr(trend, "MOST_LABS", 10)
+    thin = draw(Trends(), sensor, "24h")["outputs"][0]
+    assert (whole["thinned"], thin["thinned"]) == (False, True) and 5 < len(thin["labs"]) < 15
+
+
+def test_an_unknown_span_is_refused(column):
+    with pytest.raises(Refused, match="choose from 10m"):
+        draw(Trends(), Sensor("a", column.bundle), "1y")
