@@ -1,13 +1,13 @@
 """The hidden layer: radial basis functions of a scaled distance.
 
-h_u(x) = kernel(r_u),    r_u = | scales * x[columns] - centres[u] | / widths[u]
+h_u(x) = kernel(r_u),    r_u = | scales * (x[columns] @ mixing) - centres[u] | / widths[u]
 """
 
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy.special import xlogy
@@ -50,17 +50,18 @@ KERNELS: dict[Kernel, Callable[[Array], Array]] = {
 @stored
 @dataclass(frozen=True, eq=False)
 class Layer:
-    columns: Indices  # (inputs,)
+    columns: Indices  # the features that it uses
     scales: Array  # (inputs,)
     centres: Array  # (units, inputs), in the scaled space
     widths: Array  # (units,)
     kernel: Kernel = "gaussian"
     whitener: Array | None = None  # (units, units); the weights see h @ whitener
+    mixing: Array | None = None  # (columns, inputs); without it each column is an input
 
     def __post_init__(self) -> None:
-        if self.centres.shape != (len(self.widths), len(self.scales)) or len(self.columns) != len(
-            self.scales
-        ):
+        inputs = len(self.scales)
+        mixing = (inputs, inputs) if self.mixing is None else self.mixing.shape
+        if (self.centres.shape, mixing) != ((len(self), inputs), (len(self.columns), inputs)):
             raise ValueError("a layer's centres, widths and scales differ in size")
 
     def __len__(self) -> int:
@@ -70,6 +71,18 @@ class Layer:
     def key(self) -> bytes:
         """Equal for equal layers, so that one shared by several outputs is computed once."""
         return hashlib.sha256(pack(self)).digest()
+
+    def scaled(self, x: Array) -> Array:
+        """(rows, features) to the space of the centres."""
+        used = x[:, self.columns]
+        return (used if self.mixing is None else used @ self.mixing) * self.scales
+
+    def entries(self) -> tuple[Indices, Indices, Array]:
+        """The same map as (feature, input, factor) for each factor that is not zero."""
+        if self.mixing is None:
+            return self.columns, np.arange(len(self.scales)), self.scales
+        rows, inputs = self.mixing.nonzero()
+        return self.columns[rows], inputs, self.mixing[rows, inputs] * self.scales[inputs]
 
     def projection(self) -> Array:
         """P with [1, |u|^2, u] @ P = -r^2 / 2, for the scaled input u."""
@@ -94,37 +107,41 @@ class Stack:
     """Layers of one kernel, padded to one size, so that a block costs three calls in all."""
 
     def __init__(self, layers: Sequence[Layer]) -> None:
-        inputs = max((len(layer.columns) for layer in layers), default=0)
-        self.units = max(map(len, layers), default=0)
         self._kernel = KERNELS[layers[0].kernel if layers else "gaussian"]
-        self._columns = np.zeros((len(layers), inputs), np.uint32)
-        self._scales = np.zeros((len(layers), inputs))
+        self.units = max(map(len, layers), default=0)
+        inputs = max((len(layer.scales) for layer in layers), default=0)
         self._projection = np.zeros((len(layers), inputs + 2, self.units))
+        entries = [np.zeros(0, ENTRY)]
         for k, layer in enumerate(layers):
-            size = len(layer.columns)
-            self._columns[k, :size], self._scales[k, :size] = layer.columns, layer.scales
-            self._projection[k, : size + 2, : len(layer)] = layer.projection()
-        self._features = int(self._columns.max(initial=0)) + 1 if inputs else 0
+            self._projection[k, : len(layer.scales) + 2, : len(layer)] = layer.projection()
+            entries.append(np.rec.fromarrays(layer.entries(), dtype=ENTRY))
+        self._entries, self._ends = np.concatenate(entries), np.cumsum([*map(len, entries)])
+        self._features = max((int(layer.columns.max()) + 1 for layer in layers), default=0)
 
     def __len__(self) -> int:
-        return len(self._columns)
+        return len(self._projection)
 
     def activations(self, x: Array) -> Array:
         """(rows, features) to (layers, rows, units)."""
         if x.shape[1] < self._features:
             raise ValueError(f"the layer needs {self._features} features, not {x.shape[1]}")
-        return self._kernel(_lift(x, self._columns, self._scales) @ self._projection)
+        lifted = _lift(x, self._entries, self._ends, self._projection.shape[1])
+        return self._kernel(lifted @ self._projection)
+
+
+ENTRY = np.dtype([("feature", np.uint32), ("input", np.uint32), ("factor", float)])
 
 
 @compiled
-def _lift(x: Array, columns: np.ndarray, scales: Array) -> Array:
-    out = np.empty((len(columns), len(x), columns.shape[1] + 2))
-    for k in range(len(columns)):
+def _lift(x: Array, entries: Any, ends: Indices, width: int) -> Array:
+    out = np.zeros((len(ends) - 1, len(x), width))
+    for k in range(len(out)):
+        own = entries[ends[k] : ends[k + 1]]
         for i in range(len(x)):
-            size = 0.0
-            for c in range(columns.shape[1]):
-                value = x[i, columns[k, c]] * scales[k, c]
-                out[k, i, c + 2] = value
-                size += value * value
+            row, u, size = x[i], out[k, i, 2:], 0.0
+            for e in range(len(own)):
+                u[own[e].input] += row[own[e].feature] * own[e].factor
+            for c in range(len(u)):
+                size += u[c] * u[c]
             out[k, i, 0], out[k, i, 1] = 1.0, size
     return out

@@ -1,6 +1,6 @@
 """One RBF network for one output: linear terms, a hidden layer, and weights that may drift.
 
-warp(y) = b' w_steady + b' w_drifting + biases,    b = [x[linear], hidden layer(x)]
+warp(y) = b' w_steady + b' w_drifting + biases,    b = [x[linear] @ mixing, hidden layer(x)]
 """
 
 from dataclasses import dataclass
@@ -66,14 +66,19 @@ class Member:
     layer: Layer | None
     warp: Warp
     prior: Prior
+    mixing: Array | None = None  # (linear, linear terms); without it each feature is a term
 
     def __post_init__(self) -> None:
         if len(self.prior.variance) - BIASES not in (self.terms, 2 * self.terms):
             raise ValueError("a member's prior does not fit its terms")
 
     @cached_property
+    def linear_terms(self) -> int:
+        return len(self.linear) if self.mixing is None else self.mixing.shape[1]
+
+    @cached_property
     def terms(self) -> int:
-        return len(self.linear) + (len(self.layer) if self.layer else 0)
+        return self.linear_terms + (len(self.layer) if self.layer else 0)
 
     @cached_property
     def drifts(self) -> bool:
@@ -81,21 +86,26 @@ class Member:
 
     def basis(self, x: Array) -> Array:
         """(rows, features) to (rows, weights)."""
-        terms = [x[:, self.linear], *([self.layer.basis(x)] if self.layer else [])]
+        terms = [x[:, self.linear] if self.mixing is None else x[:, self.linear] @ self.mixing]
+        terms += [self.layer.basis(x)] if self.layer else []
         return np.concatenate([*terms * (1 + self.drifts), np.ones((len(x), BIASES))], axis=1)
 
     def linear_weights(self, mean: Array) -> Array:
-        count = len(self.linear)
-        return mean[:count] + (mean[self.terms :][:count] if self.drifts else 0)
+        """Steady and drifting together, on the features in `linear`."""
+        count = self.linear_terms
+        weights = mean[:count] + (mean[self.terms :][:count] if self.drifts else 0)
+        return weights if self.mixing is None else self.mixing @ weights
 
     def split(self, mean: Array) -> tuple[Array, Array, Array]:
-        """Weights on the linear terms (2, linear), on the raw units (2, units), and biases.
+        """Weights on the features (2, linear), on the raw units (2, units), and biases.
 
         The two rows are the steady and the drifting part.
         """
         parts = np.zeros((2, self.terms))
         parts.flat[: len(mean) - BIASES] = mean[:-BIASES]
-        linear, hidden = parts[:, : len(self.linear)], parts[:, len(self.linear) :]
+        linear, hidden = parts[:, : self.linear_terms], parts[:, self.linear_terms :]
+        if self.mixing is not None:
+            linear = linear @ self.mixing.T
         if self.layer and self.layer.whitener is not None:
             hidden = hidden @ self.layer.whitener.T
         return linear, hidden, mean[-BIASES:]

@@ -18,8 +18,10 @@ from softsensor.model.windows import Windows
 from softsensor.tables import Array
 
 # A member's share goes as its recent mean squared error to the power -SHARPNESS.
-SHARPNESS = 4.0
+SHARPNESS = 6.0
 MIX_MEMORY = 0.99  # per lab
+# Members were tuned on the training labs, so all of those count for only this many new ones.
+TUNED_WORTH = 20
 ERROR_MEMORY = 0.97
 SMALLEST_SHARE = 0.04  # below this a member keeps learning but is not evaluated for frames
 # One error counts for at most this many usual errors in the running averages. Mistyped labs then
@@ -44,6 +46,7 @@ class State:
     losses: Array  # each member's recent mean squared error
     squared_error: float  # the same for the mixture
     learned: int
+    weighed: int  # labs that the losses are worth
     suspects: Samples  # the present run of held labs
     suspect_errors: tuple[float, ...]
     region: Region
@@ -55,6 +58,7 @@ class OutputModel:
     name: str
     members: tuple[Member, ...]
     deviation: float  # of the labs in training
+    tuned_through: float  # sample time of the last of them
     sensitivity: Array  # (features,) the output's usual change for a unit change in each
     wander: Array  # (members, 3) variance that drifting weights, fast and slow bias can add
     anchors: tuple[Array, ...]  # each member's weights when training ended
@@ -70,7 +74,7 @@ class OutputModel:
 
     @cached_property
     def shares(self) -> Array:
-        return mix(self.state.losses, self.state.learned)
+        return mix(self.state.losses, self.state.weighed)
 
     @cached_property
     def usual_error(self) -> float:
@@ -131,9 +135,9 @@ class Lesson:
     keys: list[int]  # of the labs learned, which may include some that were held before
 
 
-def mix(losses: Array, learned: int) -> Array:
+def mix(losses: Array, labs: int) -> Array:
     least = losses.min() + 1e-300
-    shares = (least / np.maximum(losses, least)) ** (SHARPNESS * learned / (learned + 10))
+    shares = (least / np.maximum(losses, least)) ** (SHARPNESS * labs / (labs + 10))
     shares[shares < SMALLEST_SHARE * shares.sum()] = 0
     return shares / shares.sum()
 
@@ -155,7 +159,8 @@ class _Pupil:
         state = model.state
         self.model, self.time, self.learned = model, state.time, state.learned
         self.weights = [weights.copy() for weights in state.weights]
-        self.losses, self.squared_error = state.losses, state.squared_error
+        self.losses, self.weighed = state.losses, state.weighed
+        self.squared_error = state.squared_error
         self.suspects, self.suspect_errors = state.suspects, state.suspect_errors
         self.keys: list[int] = []
         self.seen: list[np.ndarray] = []
@@ -163,7 +168,7 @@ class _Pupil:
     def state(self) -> State:
         return State(
             self.time, tuple(self.weights), self.losses, self.squared_error, self.learned,
-            self.suspects, self.suspect_errors,
+            self.weighed, self.suspects, self.suspect_errors,
             self.model.state.region.including(np.array(self.seen, float)),
         )  # fmt: skip
 
@@ -198,7 +203,7 @@ class _Pupil:
                 self.model.members, self.weights, views, strict=True
             )
         ]
-        mixed = float(mix(self.losses, self.learned) @ predicted)
+        mixed = float(mix(self.losses, self.weighed) @ predicted)
         errors = np.array([residual(value, censored, each) for each in predicted])
         return errors, residual(value, censored, mixed)
 
@@ -225,7 +230,10 @@ class _Pupil:
         # Scale the errors together, so that one odd lab keeps the order of the members.
         squared = errors * errors
         squared /= max(1.0, squared.min() / (CAP * usual) ** 2)
-        rate = max(1 - MIX_MEMORY, 1 / (self.learned + 1))
+        if self.time <= self.model.tuned_through < time:
+            self.weighed = min(self.weighed, TUNED_WORTH)
+        self.weighed += 1
+        rate = max(1 - MIX_MEMORY, 1 / self.weighed)
         self.losses = self.losses + rate * (squared - self.losses)
         self.time, self.learned = time, self.learned + 1
         self.keys.append(key)

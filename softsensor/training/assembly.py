@@ -38,15 +38,16 @@ def untaught(name: str, members: Sequence[Member], samples: Samples, limits: Arr
         losses=np.full(len(members), spread**2),
         squared_error=spread**2,
         learned=0,
+        weighed=0,
         suspects=samples[:0],
         suspect_errors=(),
         region=Region.around(limits[0].copy(), limits[1].copy(), np.zeros(0, np.int64), x),
     )
     wander = spread**2 * np.array([_wander(member, x) for member in members])
     anchors, none = tuple(weights.mean for weights in state.weights), np.zeros(0)
-    sensitivity = np.zeros(x.shape[1])
+    sensitivity, through = np.zeros(x.shape[1]), float(samples.times[-1])
     return OutputModel(
-        name, tuple(members), spread, sensitivity, wander, anchors, none, none, state
+        name, tuple(members), spread, through, sensitivity, wander, anchors, none, none, state
     )
 
 

@@ -72,7 +72,7 @@ def _predicted(model: OutputModel, samples: Samples) -> Array:
 def _faults(member: Member, weights: Weights, x: Array, labs: int) -> Iterator[str]:
     if not member.layer:
         return
-    units = slice(len(member.linear), len(member.linear) + len(member.layer))
+    units = slice(member.linear_terms, member.terms)
     # The condition number of the least-squares system: its size, times that of its inverse.
     size = labs * (member.layer.basis(x) ** 2).sum(axis=1).mean() / member.prior.noise
     if size * np.linalg.eigvalsh(weights.covariance[units, units])[-1] > ILL_CONDITIONED:

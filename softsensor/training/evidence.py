@@ -50,7 +50,7 @@ class Belief:
 
     linear: tuple[float, float, float] = (2.0, 2.0, 1.5)
     distance: tuple[float, float, float] | None = (2.0, 2.0, 1.0)  # None: no hidden layer
-    named: float = 1.0
+    named: float = 2.0
 
 
 class Space:

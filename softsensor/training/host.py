@@ -134,8 +134,9 @@ class Host:
         layer does not use, a centre takes the value of the row nearest to it."""
         if (live := self.live) is None:
             return None
-        centres = x[nearest(live.centres, x[:, live.columns] * live.scales)]
-        centres[:, live.columns] = live.centres / live.scales
+        centres = x[nearest(live.centres, live.scaled(x))]
+        if live.mixing is None:
+            centres[:, live.columns] = live.centres / live.scales
         return centres[:, columns] * scales
 
     def select(

@@ -13,7 +13,7 @@ BANK = np.array([0, 2, 6, 12, 20, 32])  # edges, in units that stretch to fit th
 SEARCH_LABS = 500
 SEARCH_NUMBERS = 20_000_000  # labs x tags x lags held at once
 MOST_PICKS, SHORTLIST = 12, 24
-STRONG = 0.03  # share of an output's variance for which the bank stretches out to a dead time
+STRONG = 0.2  # share of an output's variance for which the bank stretches out to a dead time
 
 
 @dataclass(frozen=True)

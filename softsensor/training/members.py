@@ -1,9 +1,11 @@
 """Tune and build the members of one output's model."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
+from scipy.spatial.distance import cdist
 
 from softsensor.model.layer import Layer
 from softsensor.model.member import Member, Warp
@@ -13,8 +15,8 @@ from softsensor.model.windows import Windows
 from softsensor.tables import Array
 from softsensor.training.evidence import JITTER, Belief, Scales, Space
 from softsensor.training.host import Host
-from softsensor.training.lags import window_groups
 from softsensor.training.tuning import TUNING_LABS, Problem, tune
+from softsensor.training.views import Kind, View, view
 
 DISTANCE_FEATURES, DISTANCE_SHARE = 40, 0.995
 CENTRE_LABS = 1500
@@ -22,23 +24,27 @@ OUTLYING = 3.5  # left-out deviations beyond which a lab counts less in tuning
 FAVOUR = 1.5  # log units added to the prior scales of a window found at a dead time
 # The agile member's bias and weights drift by at least this share of the noise variance a lab, so
 # that a plant which never drifted in training is still followed when it does.
-AGILITY = 0.004
+AGILITY = 0.05
+KNEE = 0.3  # where a warp turns logarithmic, as a share of the range that most labs lie in
 
 
 @dataclass(frozen=True)
 class Design:
     name: str
-    belief: Belief
+    view: Kind
     linear_terms: int
+    units: float  # as a share of the units asked for
+    belief: Belief = Belief()
     warped: bool = False
     agile: bool = False
 
 
 # The first member's left-out errors tell the others which labs are outliers.
 DESIGNS = (
-    Design("rbf", Belief(), 32),
-    Design("rbf-log", Belief(), 32, warped=True),
-    Design("linear", Belief((0.01, 2.0, 0.01), None), 96, agile=True),
+    Design("rbf", "lagged", 32, 1),
+    Design("rbf-changes", "changes", 48, 1),
+    Design("rbf-log", "recent", 16, 0.5, warped=True),
+    Design("linear", "windows", 96, 0, Belief((0.01, 2.0, 0.01), None), agile=True),
 )
 
 
@@ -56,24 +62,30 @@ def fit_members(
 ) -> Tuned:
     steps = np.diff(np.unique(samples.times))
     interval = float(np.median(steps)) if len(steps) else 1.0
-    recent, (group, sharp) = samples[-TUNING_LABS:], window_groups(windows)
+    samples, recent = samples[-CENTRE_LABS:], samples[-TUNING_LABS:]
     t, noisiness = (recent.times - recent.times[0]) / interval, np.ones(len(recent))
     tuned = Tuned()
     for design in DESIGNS:
-        space = Space(windows.tag, group, FAVOUR * sharp, design.belief)
-        warp = fit_warp(samples.values[-CENTRE_LABS:], design.warped)
-        problem = Problem(space, recent.features, t, warp.forward(recent.values), noisiness)
+        seen = view(design.view, windows, recent.features)
+        space = Space(seen.tag, seen.group, FAVOUR * seen.sharp, design.belief)
+        warp = fit_warp(samples.values, design.warped)
+        problem = Problem(
+            space, seen.of(recent.features), t, warp.forward(recent.values), noisiness
+        )
         point, curve = tune(problem, warm.points.get(design.name) if warm else None, host, rng)
         errors, weights = problem.evidence().posterior(point)
         if not tuned.members and (np.abs(errors) > OUTLYING).any():
             noisiness = np.maximum((errors / OUTLYING) ** 2, 1)
             point, _ = tune(replace(problem, noisiness=noisiness), point, host, rng)
-        scales = space.scales(point)
+        scales, layer = space.scales(point), None
         strength = scales.linear if space.hidden else weights
         linear = np.sort(np.argsort(-strength)[: design.linear_terms])
-        layer = _layer(samples[-CENTRE_LABS:], warp, scales, host, rng) if space.hidden else None
+        if space.hidden:
+            units = math.ceil(design.units * host.options.units)
+            layer = _layer(samples, seen, warp, scales, units, host, rng)
         prior = _prior(scales, linear, len(layer) if layer else 0, interval, design.agile)
-        tuned.members.append(Member(design.name, linear, layer, warp, prior))
+        columns, mixing = seen.select(linear)
+        tuned.members.append(Member(design.name, columns, layer, warp, prior, mixing))
         tuned.points[design.name], tuned.curves[design.name] = point, curve
     return tuned
 
@@ -90,32 +102,36 @@ def fit_warp(values: Array, warped: bool) -> Warp:
         return Warp(float(values.mean()), deviation(values))
     rising = values.mean() >= np.median(values)
     foot, body = np.quantile(values, [0.02, 0.75] if rising else [0.98, 0.25]).tolist()
-    knee = max(abs(body - foot), 0.2 * deviation(values))
+    knee = KNEE * max(abs(body - foot), 0.2 * deviation(values))
     u = np.arcsinh((values - foot) / knee)
     return Warp(float(u.mean()), deviation(u), foot, knee, float(u.min()), float(u.max()))
 
 
 def _layer(
-    samples: Samples, warp: Warp, scales: Scales, host: Host, rng: np.random.Generator
-) -> Layer:
+    samples: Samples, seen: View, warp: Warp, scales: Scales, units: int,
+    host: Host, rng: np.random.Generator,
+) -> Layer:  # fmt: skip
     """Whitened by the centres' own Gram matrix, the units' weights are independent a priori and
     together approximate the kernel that the evidence was computed for."""
     order = np.argsort(-scales.distance)
     needed = np.searchsorted(
         scales.distance[order].cumsum(), DISTANCE_SHARE * scales.distance.sum()
     )
-    columns = np.sort(order[: min(needed + 1, DISTANCE_FEATURES)])
-    roots = np.sqrt(scales.distance[columns])
-    count = min(host.options.units, len(samples))
-    targets = warp.forward(samples.values)[:, None]
-    live = host.live_centres(samples.x, columns, roots)
-    centres = host.select(samples.x[:, columns] * roots, targets, count, rng, live)
-    layer = Layer(columns, roots, centres, np.ones(len(centres)))
-    inputs = np.zeros((len(centres), samples.features.shape[1]))
-    inputs[:, columns] = centres / roots
+    inputs = np.sort(order[: min(needed + 1, DISTANCE_FEATURES)])
+    (columns, mixing), roots, x = seen.select(inputs), np.sqrt(scales.distance[inputs]), samples.x
+    live = host.live_centres(x, columns, np.ones(len(columns)))
+    centres = host.select(
+        x[:, columns] @ mixing * roots,
+        warp.forward(samples.values)[:, None],
+        min(units, len(samples)),
+        rng,
+        None if live is None else live @ mixing * roots,
+    )
     identity = np.eye(len(centres))
-    root = cholesky(layer.activations(inputs) + 1e-6 * identity, lower=True)
-    return replace(layer, whitener=solve_triangular(root, identity, lower=True).T.copy())
+    gram = np.exp(-0.5 * cdist(centres, centres, "sqeuclidean"))
+    root = cholesky(gram + 1e-6 * identity, lower=True)
+    whitener = solve_triangular(root, identity, lower=True).T.copy()
+    return Layer(columns, roots, centres, np.ones(len(centres)), whitener=whitener, mixing=mixing)
 
 
 def _prior(scales: Scales, linear: np.ndarray, units: int, interval: float, agile: bool) -> Prior:
