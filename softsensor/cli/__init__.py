@@ -9,10 +9,12 @@ from softsensor.errors import SoftsensorError
 
 # Command name: the module of this package that defines it.
 COMMANDS = {
+    "demo": "demo",
     "train": "train",
     "predict": "predict",
     "replay": "replay",
     "compare": "compare",
+    "backtest": "backtest",
     "run": "run",
     "convert": "convert",
     "inspect": "inspect",

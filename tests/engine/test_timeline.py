@@ -1,5 +1,7 @@
 """Frames that are irregular, repeated, out of order or wrongly dated."""
 
+from itertools import pairwise
+
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -25,7 +27,7 @@ def test_block_boundaries_change_nothing(column, cuts):
     for lab in labs_within(column, 0, 300, None):  # early, so they fall due within a block
         whole.lab(lab), cut.lab(lab)
     expected, edges = feed(whole, frames), sorted({0, *cuts, 400})
-    parts = [feed(cut, frames.rows(*pair)) for pair in zip(edges, edges[1:], strict=False)]
+    parts = [feed(cut, frames.rows(*pair)) for pair in pairwise(edges)]
     parts = [part for part in parts if len(part)]
     assert np.allclose(np.concatenate([part.numbers for part in parts]), expected.numbers, 1e-9)
     assert np.array_equal(np.concatenate([part.grades for part in parts]), expected.grades)

@@ -1,0 +1,1 @@
+"""The demo: a simulated column streamed to the real runtime, over real sockets."""
