@@ -42,7 +42,8 @@ def replay(request: Request, out: Path, retrain: bool, report: Path | None) -> N
     _print_scores(run, labs)
     click.echo(f"Wrote {len(run.times)} rows to {out}.")
     if report:
-        write_report(report, request.frames[0].stem, request, history, bundle, run, retrain)
+        title = ", ".join(run.outputs) if len(run.outputs) <= 3 else request.frames[0].stem
+        write_report(report, title, request, history, bundle, run, retrain)
 
 
 def _print_scores(run: "Run", labs: list["Lab"]) -> None:

@@ -22,7 +22,7 @@ def test_one_frame_spikes_survive_decimation():
     values = np.zeros(200_000)
     values[[777, 150_001]] = 50, -30
     drawn = chart(np.arange(200_000.0), values)
-    heights = np.array(re.findall(r"[\d.]+", drawn.layers["line"][:-2]), float)[1::2]
+    heights = np.array(re.findall(r"[\d.]+", drawn.layers["line dense"][:-2]), float)[1::2]
     assert [heights.min(), heights.max()] == pytest.approx(drawn.y([50, -30]), abs=0.1)
     assert len(heights) < 2000
 

@@ -62,7 +62,8 @@ def test_a_replay_report_opens_offline_and_keeps_names_as_text(tmp_path, command
     assert not seen.problems
 
 
-def test_a_million_row_replay_makes_a_small_page(tmp_path):
+def test_a_million_row_replay_makes_a_small_page(tmp_path, monkeypatch):
+    monkeypatch.setattr("softsensor.backtest.report.findings.MOST_COMPARED", 3000)
     plant = simulate(1_020_000, period=1.0, lab_every=250, outputs=("butane",))
     frames = plant.frames.select(["feed_flow", "steam_flow", "pressure"])
     until, report = frames.times[20_000], tmp_path / "r.html"

@@ -56,3 +56,9 @@ def test_a_wild_lab_is_set_aside_only_if_no_method_foresaw_it():
     values, foreseen = usual.copy(), usual.copy()
     values[[10, 20]], foreseen[20] = 52, 45
     assert np.flatnonzero(~explicable(values, np.array([usual, foreseen]))).tolist() == [10]
+
+
+def test_the_peaks_of_a_spiky_output_are_scored_even_if_every_method_missed_them():
+    values = np.random.default_rng(0).lognormal(sigma=1.5, size=1000)
+    assert values.max() > 50
+    assert explicable(values, np.ones((1, 1000))).all()

@@ -11,6 +11,7 @@ from softsensor.tables import Array
 WIDE, HALF = 920, 450
 LEFT, RIGHT, TOP, BOTTOM = 66, 14, 14, 42
 SPARK_WIDTH, SPARK_HEIGHT = 130, 30
+DENSE = 20 * WIDE  # rows; past this the line is thinner, so that the labs show on it
 CROWDED = 400  # dots; past this they are drawn smaller
 
 
@@ -44,7 +45,9 @@ def trend_chart(trend: Trend, first: float, last: float, height: int = 280) -> C
     pieces = list(_pieces(x(times), numbers, np.diff(times) > trend.max_gap))
     layers = {
         "band": "".join(_band(across, y(low), y(high)) for across, _, _, low, high in pieces),
-        "line": "".join(_line(across, y(a), y(b)) for across, a, b, _, _ in pieces),
+        "line dense" if len(times) > DENSE else "line": "".join(
+            _line(across, y(a), y(b)) for across, a, b, _, _ in pieces
+        ),
         **_dots(x(trend.lab_times[labs]), y(trend.lab_values[labs])),
     }
     margin = {

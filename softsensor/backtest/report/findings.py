@@ -17,7 +17,7 @@ from softsensor.data.notes import counted
 from softsensor.engine.predictions import QUALITIES, Flag, grade
 from softsensor.tables import Array, Frames, Lab, standing
 
-MOST_COMPARED = 3000  # labs of each output; locally weighted PLS fits a model for every one
+MOST_COMPARED = 10_000  # labs of each output; locally weighted PLS fits a model for every one
 CLOSE_UP_LABS = 60
 CAUSES = {
     Flag.INPUT: "a tag was faulty or outside its trained range",

@@ -64,7 +64,7 @@ def _silence(times: Array, known: np.ndarray) -> list[str]:
     start, end = _unusual_run(np.flatnonzero(np.r_[True, known[1:], True]))
     if start == end:
         return []
-    return [f"no value for {duration(times[end] - times[start])} from {moment(times[start])}"]
+    return [f"no value for {duration(times[end] - times[start])} after {moment(times[start])}"]
 
 
 def _unusual_run(edges: np.ndarray) -> tuple[int, int]:

@@ -19,6 +19,7 @@ Kind = Literal["better", "tied", "worse", "useless", "too few"]
 FEWEST_LABS = 20
 MARGIN = 0.05  # a smaller difference in RMSE is no reason to prefer a method
 CONFIDENCE, BATCHES, BATCH_LABS = 0.95, 20, 3
+TYPO_GAP = 3  # times as far from the median as the next lab
 LOW_COVERAGE = 0.8  # of an interval that should hold 90%
 
 HEADLINES: dict[Kind, str] = {
@@ -66,10 +67,15 @@ def untested(reason: str) -> Verdict:
 def explicable(values: Array, predictions: Array) -> np.ndarray:
     """False for labs far outside the rest that no method came near: most likely typos.
 
-    One of them would swamp every method's RMSE, and make them all look alike.
+    One of them would swamp every method's RMSE, and make them all look alike. The real peaks of a
+    spiky output come in all sizes, so only labs beyond an empty gap count as far outside.
     """
-    nearest = np.abs(predictions - values).min(axis=0)
-    return believable(values) | (nearest < 0.5 * np.abs(values - np.median(values)))
+    distances = np.abs(values - np.median(values))
+    ordered = np.sort(distances)
+    beyond_gap = ordered[1:][ordered[1:] > TYPO_GAP * ordered[:-1]]
+    unusual = distances[~believable(values)].min(initial=np.inf)
+    far = distances >= beyond_gap[beyond_gap >= unusual].min(initial=np.inf)
+    return ~far | (np.abs(predictions - values).min(axis=0) < 0.5 * distances)
 
 
 def judge(values: Array, numbers: Array, baselines: Sequence[Baseline]) -> Verdict:
@@ -120,9 +126,14 @@ def _conclude(own: Scores, rivals: Sequence[Rival]) -> tuple[Kind, str]:
         )
     best = max(rivals, key=lambda rival: rival.ratio)
     if best.ratio > 1 + MARGIN:
+        advice = (
+            "On this evidence the simple method is the better choice."
+            if best.scores.r2 > 0
+            else "Neither did better than a constant."
+        )
         return "worse", (
             f"Over {labs}, the error of {best.phrase} was {percent(1 - 1 / best.ratio)} lower than "
-            "the sensor's. On this evidence the simple method is the better choice."
+            f"the sensor's. {advice}"
         )
     if not own.r2 > 0:
         return "useless", (

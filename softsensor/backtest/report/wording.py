@@ -10,7 +10,7 @@ def number(value: float | None, digits: int = 3, step: float = 0.0) -> str:
     """To so many significant digits, or more if it takes more to show a change of `step`."""
     if value is None or not math.isfinite(value):
         return NOTHING
-    if not value:
+    if not value or abs(value) < step / 1000 < math.inf:
         return "0"
     places = digits - 1 - math.floor(math.log10(abs(value)))
     if 0 < step < math.inf:
