@@ -1,6 +1,6 @@
 """The sensors that one process serves, kept in line with the configuration."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,9 +8,9 @@ from softsensor.engine import commands
 from softsensor.engine.sensor import Sensor
 from softsensor.engine.status import mode
 from softsensor.errors import ConfigError, Refused, SoftsensorError, StoreError
+from softsensor.logs import log
 from softsensor.model.bundle import Bundle
 from softsensor.service.config import SensorConfig
-from softsensor.logs import log
 from softsensor.service.routing import Router
 from softsensor.service.served import Served
 from softsensor.service.store.store import Store
@@ -20,7 +20,7 @@ from softsensor.training.plugins import Registry
 
 
 class Loaded(NamedTuple):
-    stamp: tuple[int, int]  # of the file
+    stamp: tuple[int, ...]  # of the file
     bundle: Bundle
     checksum: str
 
@@ -46,7 +46,12 @@ class Fleet:
             raise Refused(f"{wrong}; this process runs {known}")
         return self.sensors[name]
 
-    def apply(self, wanted: Mapping[str, SensorConfig], install: bool = False) -> Change:
+    def apply(
+        self,
+        wanted: Mapping[str, SensorConfig],
+        install: bool = False,
+        before_stop: Callable[[Served], None] = lambda served: None,
+    ) -> Change:
         """Start, restart and stop sensors. A mistake in `wanted` is found before any of that.
 
         A new bundle takes over a sensor's state if that sensor is running, or with `install`.
@@ -63,18 +68,34 @@ class Fleet:
         registry = Registry.discover()
         for problem in registry.problems:
             log.warning("plugin_broken", problem=problem)
-        Router(
-            [*kept.values(), *(self._stand_in(*each, registry, install) for each in new.items())]
-        )
+        planned = kept | {name: self._stand_in(name, new[name], registry, install) for name in new}
+        Router(list(planned.values()))
+        self._store.save()  # so that a full disk is found now too
+        started = self._add(planned)
         stopped = [served for name, served in self.sensors.items() if name not in kept]
+        for served in stopped:
+            before_stop(served)
         self._store.release([served.name for served in stopped])
-        self.sensors = dict(kept)
+        self.sensors = kept | started
         try:
-            for name, config in new.items():
-                self.sensors[name] = self._start(name, config)
+            for name in [name for name in new if name not in started]:
+                self.sensors[name] = self._start(name, new[name])
         finally:
             self.rewire()
         return Change([self.sensors[name] for name in new], stopped)
+
+    def _add(self, planned: dict[str, Served]) -> dict[str, Served]:
+        """Start those that are not running. Only opening their state shows that it can be used."""
+        added = [name for name in planned if name not in self.sensors]
+        started: dict[str, Served] = {}
+        try:
+            for name in added:
+                started[name] = self._start(name, planned[name].config)
+            Router(list((planned | started).values()))
+        except Exception:
+            self._store.abandon(added)
+            raise
+        return started
 
     def install(self, served: Served, bundle: Bundle) -> None:
         commands.check_install(served.sensor, bundle, served.sensor.settings)
@@ -88,7 +109,9 @@ class Fleet:
 
     def _load(self, file: Path) -> Loaded:
         known = self._bundles.get(file)
-        stamp = (file.stat().st_mtime_ns, file.stat().st_size) if file.is_file() else (0, 0)
+        # A copy can keep the size and the time of writing, so those two are not enough.
+        stat = file.stat() if file.is_file() else None
+        stamp = (stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size, stat.st_ino) if stat else ()
         if known and known.stamp == stamp:
             return known
         bundle = Bundle.load(file)
@@ -100,16 +123,17 @@ class Fleet:
         """Check one sensor's configuration, on a sensor with no state."""
         _, bundle, checksum = self._bundles[config.bundle]
         running = self.sensors.get(name)
-        if not self._store.knows(name, checksum):
-            if running:
-                commands.check_install(running.sensor, bundle, config.settings())
-            elif not install:
-                raise StoreError(
-                    f"the state of sensor {name} in {self._store.file.parent} belongs to another "
-                    f"bundle than {config.bundle}. To keep its labs and history, start with "
-                    "--install, or run the earlier bundle and use `softsensor promote BUNDLE`; "
-                    "to start afresh, use another --state"
-                )
+        if running and self._replaces(running.sensor, config):
+            commands.check_install(running.sensor, bundle, config.settings())
+        elif running:
+            bundle = running.sensor.source  # a command may have installed another
+        elif not (install or self._store.knows(name, checksum)):
+            raise StoreError(
+                f"the state of sensor {name} in {self._store.file.parent} belongs to another "
+                f"bundle than {config.bundle}. To keep its labs and history, start with "
+                "--install, or run the earlier bundle and use `softsensor promote BUNDLE`; "
+                "to start afresh, use another --state"
+            )
         try:
             stand_in = Served(Sensor(name, bundle, config.settings()), config, checksum)
             if unknown := set(config.aliases.values()) - set(stand_in.sensor.bundle.tags.names):
@@ -121,13 +145,22 @@ class Fleet:
 
     def _start(self, name: str, config: SensorConfig) -> Served:
         _, bundle, checksum = self._bundles[config.bundle]
-        known = self._store.knows(name, checksum)
         sensor = self._store.open(name, bundle, config.settings(), config.training.overrides())
         sensor.say("started", mode=mode(sensor), bundle=checksum)
-        if not known:
+        if self._replaces(sensor, config):
             commands.install(sensor, bundle)
-        self._store.note_bundle(name, checksum)
+        self._store.note_bundle(name, checksum, configured=True)
         return Served(sensor, config, checksum)
+
+    def _replaces(self, sensor: Sensor, config: SensorConfig) -> bool:
+        """Whether the configuration has moved to a bundle, new or earlier, that is not live."""
+        _, bundle, checksum = self._bundles[config.bundle]
+        if not self._store.knows(sensor.name, checksum):
+            return True
+        if self._store.configured(sensor.name) in (None, checksum):
+            return False
+        is_copy = bundle.report.get("exported") == {"sensor": sensor.name, "model": sensor.version}
+        return not is_copy and checksum != sensor.source.checksum
 
 
 def _check_strategies(name: str, bundle: Bundle, config: SensorConfig, registry: Registry) -> None:

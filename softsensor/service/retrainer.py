@@ -2,14 +2,17 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from softsensor.cluster import check_scheduler
 from softsensor.errors import SoftsensorError
+from softsensor.logs import log
 from softsensor.model.codec import pack, unpack
 from softsensor.model.job import Candidate, Job
 from softsensor.service.attempts import Attempt, LocalAttempt
 from softsensor.service.config import Workers
+from softsensor.service.remote import ClusterAttempt
 from softsensor.service.served import Served
 
 
@@ -29,8 +32,10 @@ class _Running:
 
 
 class Retrainer:
-    def __init__(self, workers: Workers, new_attempt: Callable[[], Attempt] = LocalAttempt) -> None:
-        self.workers, self._new_attempt = workers, new_attempt
+    def __init__(self, workers: Workers) -> None:
+        if workers.scheduler is not None:
+            check_scheduler(workers.scheduler)  # and Dask is imported before frames can wait on it
+        self.workers = workers
         self.running: list[_Running] = []
         # In order of asking. One that gets its turn goes to the back, so none can starve the rest.
         self.waiting: dict[Served, None] = {}
@@ -55,24 +60,46 @@ class Retrainer:
     def step(self) -> Iterator[Served]:
         """Collect what has ended and start what can start. Yields the sensors affected."""
         for each in list(self.running):
-            sensor, outcome = each.served.sensor, each.outcome
+            outcome = each.outcome
             if outcome is None and time.monotonic() > each.deadline:
                 outcome = f"the worker passed its deadline of {self.workers.deadline:g} s"
-            if not sensor.expects(each.job):
+            if not each.served.sensor.expects(each.job):
                 self._end(each)
             elif outcome is not None:
                 self._end(each)
-                each.served.retrain_error = outcome if isinstance(outcome, str) else None
-                if isinstance(outcome, str):
-                    sensor.fail(each.job, outcome)
-                else:
-                    sensor.finish(each.job, list(outcome))
+                _deliver(each.served, each.job, outcome)
                 yield each.served
         while self.waiting and len(self.running) < self.workers.count:
             del self.waiting[served := next(iter(self.waiting))]
-            if job := served.sensor.next_job():
-                seconds = self.workers.deadline
-                running = _Running(served, job, self._new_attempt(), time.monotonic() + seconds)
-                self.running.append(running)
-                threading.Thread(target=running.carry_out, args=[seconds], daemon=True).start()
+            try:
+                job = served.sensor.next_job()
+            except Exception as error:
+                served.retrain_error = _our_fault(served, error)
+                continue
+            if job:
+                self._begin(served, job)
                 yield served
+
+    def _begin(self, served: Served, job: Job) -> None:
+        scheduler, seconds = self.workers.scheduler, self.workers.deadline
+        attempt = ClusterAttempt(scheduler, seconds) if scheduler else LocalAttempt()
+        self.running.append(running := _Running(served, job, attempt, time.monotonic() + seconds))
+        threading.Thread(target=running.carry_out, args=[seconds], daemon=True).start()
+
+
+def _deliver(served: Served, job: Job, outcome: tuple[Candidate, ...] | str) -> None:
+    if not isinstance(outcome, str):
+        try:
+            served.sensor.finish(job, list(outcome))
+            served.retrain_error = None
+            return
+        except Exception as error:
+            outcome = _our_fault(served, error)
+    served.retrain_error = outcome
+    served.sensor.fail(job, outcome)
+
+
+def _our_fault(served: Served, error: Exception) -> str:
+    """A fault of ours in one sensor's retrain must not take down the other sensors."""
+    log.error("sensor_failed", sensor=served.name, exc_info=error)
+    return f"internal error: {error!r}"

@@ -121,3 +121,10 @@ def fed(route: Route, published: list[Predictions], own: Block | None) -> Block:
     values[cells], marks[cells] = (part[matched][:, route.targets] for part in feed[1:])
     merged = _joined([Block(own.times, values, marks), feed.take(~matched)])
     return merged if matched.all() else merged.take(np.argsort(merged.times, kind="stable"))
+
+
+def unfed(route: Route, own: Block) -> Block:
+    """A sensor's frames while the one that feeds it has nothing: its last value must not stand."""
+    values, marks = own.values.copy(), own.marks.copy()
+    values[:, route.targets], marks[:, route.targets] = np.nan, Mark.BAD
+    return Block(own.times, values, marks)

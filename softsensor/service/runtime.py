@@ -12,12 +12,12 @@ from softsensor.engine.predictions import Predictions
 from softsensor.engine.rehearsal import rehearse
 from softsensor.engine.sensor import Event
 from softsensor.errors import ConfigError, SoftsensorError, StoreError
+from softsensor.logs import Throttle, log
 from softsensor.service.config import Config
 from softsensor.service.control import Control
 from softsensor.service.fleet import Change, Fleet
-from softsensor.logs import Throttle, log
 from softsensor.service.retrainer import Retrainer
-from softsensor.service.routing import fed
+from softsensor.service.routing import fed, unfed
 from softsensor.service.served import Served
 from softsensor.service.sockets import Sockets
 from softsensor.service.store.store import Store, stamped
@@ -77,13 +77,16 @@ class Runtime:
     def close(self) -> None:
         self.retrainer.close()
         for served in self.fleet.sensors.values():
-            served.sensor.say("stopped")
-            self.attend(served)
+            self._say_stopped(served)
         try:
             self.store.release(self.fleet.sensors)
         finally:
             self.sockets.close()
             self.store.close()
+
+    def _say_stopped(self, served: Served) -> None:
+        served.sensor.say("stopped")
+        self.attend(served)
 
     def step(self, wait: float) -> None:
         sockets = self.sockets
@@ -124,6 +127,10 @@ class Runtime:
             if served in blocks and (published := self._predict(served, blocks.pop(served))):
                 for route in router.feeds.get(served, ()):
                     blocks[route.served] = fed(route, published, blocks.get(route.served))
+            elif served.error or served.silent:
+                for route in router.feeds.get(served, ()):
+                    if route.served in blocks:
+                        blocks[route.served] = unfed(route, blocks[route.served])
         for served, block in blocks.items():
             self._predict(served, block)
 
@@ -193,7 +200,7 @@ class Runtime:
             raise ConfigError(
                 f"a change to {', '.join(changed)} needs a restart; nothing was reloaded"
             )
-        change = self.fleet.apply(config.sensors)
+        change = self.fleet.apply(config.sensors, before_stop=self._say_stopped)
         self.config = config
         self._follow(change)
         started, stopped = ({served.name for served in each} for each in change)
@@ -227,6 +234,8 @@ class Runtime:
                 log.info("reloaded", **self.reload())
             except SoftsensorError as error:
                 log.error("reload_failed", reason=str(error))
+            except Exception as error:  # an unreadable bundle, say, must not end the process
+                log.error("reload_failed", reason=repr(error), exc_info=True)
         for served in self.retrainer.step():
             self.attend(served)
         if now >= self._next_save:

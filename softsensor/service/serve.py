@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from softsensor.logs import log
 from softsensor.service.config import Config
 from softsensor.service.runtime import Runtime
+from softsensor.service.systemd import Notifier
 from softsensor.service.web.site import listening
 
 
@@ -17,7 +18,9 @@ def serve(load: Callable[[], Config], install_bundles: bool = False) -> None:
     # Until the loop runs nothing is unsaved, so a stop can simply end the process.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     threadpool_limits(1)  # the matrices are small, and idle BLAS threads spin
-    runtime = Runtime(load, install_bundles)
+    notifier = Notifier(load)
+    runtime = Runtime(notifier.load, install_bundles)
+    notifier.follow(runtime)
     for name, flag in (
         ("SIGTERM", "stopping"),
         ("SIGINT", "stopping"),

@@ -18,7 +18,8 @@ PRAGMA page_size = 8192;
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 CREATE TABLE sensors (
-    name TEXT PRIMARY KEY, learning BLOB, motion BLOB, journaled INTEGER NOT NULL DEFAULT 0
+    name TEXT PRIMARY KEY, learning BLOB, motion BLOB, journaled INTEGER NOT NULL DEFAULT 0,
+    configured TEXT
 );
 CREATE TABLE bundles (sensor TEXT, checksum TEXT, PRIMARY KEY (sensor, checksum));
 CREATE TABLE models (hash BLOB PRIMARY KEY, record BLOB NOT NULL);

@@ -34,6 +34,7 @@ class Kept:
     revision: int = -1
     journaled_from: int | None = None  # the first journal row that it still needs
     checksums: list[str] = field(default_factory=list)  # of bundles, yet to be recorded
+    configured: str | None = None  # the checksum of the bundle that the configuration names
 
 
 class Store:
@@ -85,6 +86,11 @@ class Store:
         rows = self.db.execute("SELECT checksum FROM bundles WHERE sensor = ?", [name]).fetchall()
         return not rows or (checksum,) in rows
 
+    def configured(self, name: str) -> str | None:
+        """The checksum of the bundle that the sensor's configuration last named."""
+        row = self.db.execute("SELECT configured FROM sensors WHERE name = ?", [name]).fetchone()
+        return row[0] if row else None
+
     def open(
         self, name: str, bundle: Bundle, settings: Settings, retrain_options: Mapping[str, Any]
     ) -> Sensor:
@@ -118,8 +124,18 @@ class Store:
         for kept in leaving:
             del self._kept[kept.sensor.name]
 
-    def note_bundle(self, name: str, checksum: str) -> None:
+    def abandon(self, names: Iterable[str]) -> None:
+        """Undo `open` for sensors that have not been saved since."""
+        journal = self._read_journal()
+        for name in names:
+            if kept := self._kept.pop(name, None):
+                del self._dirty[kept]
+                self._recovered[name] = journal[name]
+
+    def note_bundle(self, name: str, checksum: str, configured: bool = False) -> None:
         self._kept[name].checksums.append(checksum)
+        if configured:
+            self._kept[name].configured = checksum
 
     def touch(self, sensor: Sensor, records: Iterable[audit.Record] = ()) -> None:
         """The sensor has changed; the next save will have it, and these for the audit trail."""
@@ -197,7 +213,8 @@ class Store:
         sensor, name = kept.sensor, kept.sensor.name
         record = self._models.write(name, saving.learning(sensor, whole))
         self.db.execute("INSERT OR IGNORE INTO sensors (name) VALUES (?)", [name])
-        self.db.execute("UPDATE sensors SET learning = ? WHERE name = ?", (record, name))
+        query = "UPDATE sensors SET learning = ?, configured = ? WHERE name = ?"
+        self.db.execute(query, (record, kept.configured, name))
         for checksum in kept.checksums:
             self.db.execute("INSERT OR IGNORE INTO bundles VALUES (?, ?)", (name, checksum))
         self._write_labs(name, sensor.changed.values())
