@@ -1,10 +1,9 @@
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from softsensor.cli.output import print_table
+from softsensor.cli.parallel import mapper, parallel_options
 from softsensor.cli.progress import progress_bar
 from softsensor.cli.training import Request, parse_settings, training_options
 from softsensor.training.recipes import DEFAULT
@@ -24,9 +23,11 @@ TRAINED_SHARE = 0.7  # of the frames, without --train-until
     help=f"Recipes to compare, each with any options of its own [{USUAL}].",
 )
 @click.option("--seeds", type=click.IntRange(1), default=3, help="Seeds for each recipe [3].")
-@click.option("--jobs", type=click.IntRange(1, 256), default=1, help="Processes to use [1].")
+@parallel_options
 @training_options
-def compare(request: Request, recipes: str | None, seeds: int, jobs: int) -> None:
+def compare(
+    request: Request, recipes: str | None, seeds: int, jobs: int, scheduler: str | None
+) -> None:
     """Score several recipes on later labs, beside a plain and a back-propagation network."""
     from softsensor.backtest.compare import compare
     from softsensor.tables import iso
@@ -38,9 +39,9 @@ def compare(request: Request, recipes: str | None, seeds: int, jobs: int) -> Non
     until = request.until() if request.train_until else times[int(TRAINED_SHARE * len(times))]
     if any(lab.reported_at is None for lab in history.labs):
         click.echo("note: To also score learning from later labs, give --lab-delay.", err=True)
-    with progress_bar() as progress, _mapper(jobs) as mapper:
+    with mapper(jobs, scheduler) as run_each, progress_bar() as progress:
         each = range(first, first + seeds)
-        rows = compare(history.frames, history.labs, entries, until, each, mapper, progress)
+        rows = compare(history.frames, history.labs, entries, until, each, run_each, progress)
     click.echo(f"Errors on labs from {iso(until)} on, as mean ± deviation over {seeds} seeds:")
     print_table(
         ("output", "recipe", "labs", "RMSE", "RMSE with no lab updates", "training seconds"),
@@ -70,18 +71,3 @@ def _spread(values: "Array") -> str | None:
     if not values.sum() >= 0:
         return None
     return f"{values.mean():.4g}" + (f" ± {values.std(ddof=1):.2g}" if len(values) > 1 else "")
-
-
-@contextmanager
-def _mapper(jobs: int) -> Iterator[Any]:
-    if jobs == 1:
-        yield map
-        return
-    from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import get_context
-
-    pool = ProcessPoolExecutor(jobs, get_context("spawn"))
-    try:
-        yield pool.map
-    finally:
-        pool.shutdown(cancel_futures=True)

@@ -20,7 +20,7 @@ def write_table(path: Path | str, times: np.ndarray, columns: Mapping[str, np.nd
     """Write `time`, then the columns. NaN is written as an empty cell."""
     if "time" in columns:
         raise DataError("a column is named 'time', as the times are; rename it with --alias")
-    _write(Path(path), {"time": _iso(times), **columns})
+    write_columns(Path(path), {"time": _iso(times), **columns})
 
 
 def write_labs(path: Path | str, labs: Sequence[Lab]) -> None:
@@ -38,7 +38,7 @@ def write_labs(path: Path | str, labs: Sequence[Lab]) -> None:
     }
     if columns["revision"].count():
         columns["revision"] = columns["revision"].fill_null(0)
-    _write(Path(path), {name: column for name, column in columns.items() if column.count()})
+    write_columns(Path(path), {name: column for name, column in columns.items() if column.count()})
 
 
 def _iso(times: np.ndarray) -> pl.Series:
@@ -55,7 +55,7 @@ def _cells(column: np.ndarray | pl.Series) -> pl.Series:
     return cells.str.replace(f"^({FORMULA})", "'$1").replace("", None)
 
 
-def _write(path: Path, columns: Mapping[str, np.ndarray | pl.Series]) -> None:
+def write_columns(path: Path, columns: Mapping[str, np.ndarray | pl.Series]) -> None:
     table = pl.DataFrame(
         {
             f"'{name}" if re.match(FORMULA, name) else name: _cells(column)

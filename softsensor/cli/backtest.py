@@ -1,0 +1,110 @@
+from collections.abc import Iterator, Mapping
+from copy import copy
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from softsensor.cli.cases import OPTIONS, Wanted, read_cases
+from softsensor.cli.compare import TRAINED_SHARE
+from softsensor.cli.output import print_table
+from softsensor.cli.parallel import mapper, parallel_options
+from softsensor.errors import SoftsensorError
+
+if TYPE_CHECKING:
+    from softsensor.backtest.many import Case
+
+HEADER = (
+    *("sensor", "output", "labs", "RMSE", "MAE", "R²", "bias", "coverage"),
+    *("retrains", "promoted"),
+)
+
+
+@click.command()
+@click.argument(
+    "sources",
+    metavar="PLAN.toml|FOLDER...",
+    nargs=-1,
+    required=True,
+    type=click.Path(exists=True, path_type=Path),
+)
+@click.option(
+    "--out",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="A folder for the predictions and scores.",
+)
+@parallel_options
+@click.pass_context
+def backtest(
+    context: click.Context,
+    sources: tuple[Path, ...],
+    out: Path,
+    jobs: int,
+    scheduler: str | None,
+    **shared: Any,
+) -> None:
+    """Replay many sensors: those of a TOML file, or a folder for each.
+
+    A folder holds frames*.* and labs*.*. The options after --scheduler apply to every sensor.
+    """
+    from softsensor.backtest.many import backtest
+    from softsensor.data import write_table
+
+    source = context.get_parameter_source
+    typed = {name: shared[name] for name in shared if source(name) is ParameterSource.COMMANDLINE}
+    wanted, failed = read_cases(sources, typed), []
+    rows: list[tuple[Any, ...]] = []
+    with mapper(jobs, scheduler) as run_each:
+        out.mkdir(parents=True, exist_ok=True)
+        results = zip(wanted, run_each(backtest, _read(wanted)), strict=True)
+        for done, (name, result) in enumerate(results, 1):
+            click.echo(f"{done} of {len(wanted)}: {name}", err=True)
+            if isinstance(result, str):
+                failed.append(f"{name}: {result}")
+                continue
+            for warning in result.warnings:
+                click.echo(f"warning: {name}: {warning}", err=True)
+            write_table(out / f"{name}.predictions.csv", result.run.times, result.run.columns())
+            rows += [(name, output, *scores, *counts) for output, scores, *counts in result.rows]
+    if rows:
+        _report(rows, out)
+    if failed:
+        raise SoftsensorError("\n".join([f"{len(failed)} of {len(wanted)} failed:", *failed]))
+
+
+def _read(wanted: Mapping[str, Wanted]) -> Iterator["Case | str"]:
+    """One at a time, so that only the sensors being worked on are in memory."""
+    from softsensor.backtest.many import Case
+
+    for name, (request, retrain) in wanted.items():
+        click.echo(f"Reading {name}", err=True)
+        try:
+            history = request.history()
+        except (SoftsensorError, OSError) as error:
+            yield str(error)
+            continue
+        times = history.frames.times
+        until = request.until() if request.train_until else times[int(TRAINED_SHARE * len(times))]
+        yield Case(history.frames, history.labs, float(until), request.options(), retrain)
+
+
+def _report(rows: list[tuple[Any, ...]], out: Path) -> None:
+    import numpy as np
+
+    from softsensor.data.writing import write_columns
+
+    click.echo("What was published, against the labs that came later:")
+    print_table(HEADER, rows)
+    names = [name.lower().replace("²", "2") for name in HEADER]
+    columns = map(np.array, zip(*rows, strict=True))
+    write_columns(out / "scores.csv", dict(zip(names, columns, strict=True)))
+    click.echo(f"Wrote scores.csv and each sensor's predictions to {out}.")
+
+
+# Their callbacks run later, for each sensor, and must not run twice.
+for _key in (key for key in OPTIONS if key not in ("frames", "labs")):
+    backtest.params.append(_option := copy(OPTIONS[_key]))
+    _option.callback = None
