@@ -21,6 +21,7 @@ def status(sensor: Sensor) -> dict[str, Any]:
         "labs": sum(len(lane.ledger) for lane in sensor.lanes.values()),
         "mode": mode(sensor),
         "t": sensor.clock if sensor.clock > -np.inf else None,
+        "aside": len(sensor.timeline.aside),  # frames beyond a jump, waiting to be confirmed
         "tags": list(sensor.bundle.tags.names),
         "period": sensor.bundle.tags.period,
         "faults": faults(sensor),
