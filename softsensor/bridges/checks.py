@@ -1,0 +1,86 @@
+"""A dry run's findings, and the checks against the runtime that all bridges share."""
+
+import time
+from collections.abc import Collection, Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from softsensor.bridges.config import Runtime
+from softsensor.bridges.directory import Directory
+from softsensor.client import Message
+from softsensor.errors import NoAnswer, Refused
+from softsensor.tables import iso
+
+CLOCK_SECONDS = 5.0  # clocks further apart than this are not being kept in step
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "warning", "problem"]
+    text: str
+
+
+def some(names: Collection[str]) -> str:
+    return ", ".join(sorted(names)[:10]) + (f" and {len(names) - 10} more" * (len(names) > 10))
+
+
+def check_clock(whose: str, ahead: float) -> Finding:
+    text = (
+        f"the clock of {whose} is {abs(ahead):.1f} s {'ahead of' if ahead > 0 else 'behind'} ours"
+    )
+    if abs(ahead) <= CLOCK_SECONDS:
+        return Finding("ok", text)
+    return Finding("problem", f"{text}; synchronise them, or labs will meet the wrong frames")
+
+
+def check_runtime(
+    runtime: Runtime,
+    tags: Collection[str] = (),
+    outputs: Iterable[str] = (),
+    period: float | None = None,
+    frame_time: float | None = None,
+) -> Iterator[Finding]:
+    """`frame_time` is that of the next frame, if it will not be by our clock."""
+    try:
+        with runtime.connect() as client:
+            status = client.status()
+    except (NoAnswer, Refused) as error:
+        yield Finding("problem", str(error))
+        return
+    sensors = status["sensors"]
+    yield Finding("ok", f"the runtime at {runtime.control} serves {some(sensors)}")
+    yield check_clock("the runtime", status["now"] - time.time())
+    directory = Directory(sensors)
+    for name in dict.fromkeys(outputs):
+        try:
+            yield Finding("ok", f"{name} is an output of sensor {directory.find(name)[0]}")
+        except Refused as error:
+            yield Finding("problem", str(error))
+    if tags:
+        yield from _check_tags(sensors, set(tags), period, frame_time or time.time())
+
+
+def _check_tags(
+    sensors: Message, tags: set[str], period: float | None, frame_time: float
+) -> Iterator[Finding]:
+    inputs = {name for sensor in sensors.values() for name in sensor["inputs"]}
+    if not tags & inputs:
+        yield Finding("problem", f"no sensor uses any of {some(tags)}; they take {some(inputs)}")
+    elif unused := tags - inputs:
+        yield Finding("warning", f"no sensor uses {some(unused)}")
+    for name, sensor in sensors.items():
+        if fed := {tag for alias, tag in sensor["inputs"].items() if alias in tags}:
+            yield from _check_sensor(name, sensor, fed, period, frame_time)
+
+
+def _check_sensor(
+    name: str, sensor: Message, fed: set[str], period: float | None, frame_time: float
+) -> Iterator[Finding]:
+    if missing := set(sensor["tags"]) - fed:
+        yield Finding("warning", f"sensor {name} must get {some(missing)} from somewhere else")
+    else:
+        yield Finding("ok", f"sensor {name} gets all its {len(fed)} tags")
+    if period and not 0.5 <= period / sensor["period"] <= 2:
+        trained = f"sensor {name} was trained on one every {sensor['period']:g} s"
+        yield Finding("warning", f"frames will come every {period:g} s, but {trained}")
+    if sensor["t"] is not None and sensor["t"] > frame_time + CLOCK_SECONDS:
+        ahead = f"sensor {name} has had frames up to {iso(sensor['t'])}"
+        yield Finding("problem", f"{ahead}, so ours would be late; check the clocks")

@@ -1,0 +1,115 @@
+"""Watch a folder of lab exports, and pass on each new or corrected result."""
+
+import time
+from collections.abc import Iterator
+from hashlib import sha256
+from pathlib import Path
+
+from softsensor.bridges.checks import CLOCK_SECONDS, Finding, check_runtime
+from softsensor.bridges.labs import folder
+from softsensor.bridges.labs.config import LabsConfig
+from softsensor.bridges.labs.corrections import Export, news
+from softsensor.bridges.outbox import Outbox, Overrule
+from softsensor.bridges.state import State, open_state
+from softsensor.bridges.threads import beside
+from softsensor.errors import DataError
+from softsensor.logs import Throttle, log
+from softsensor.tables import Lab, iso
+
+CHECKED_FILES = 20  # the newest, in a dry run
+
+
+class Watcher:
+    def __init__(self, config: LabsConfig, state: State, outbox: Outbox) -> None:
+        self._config, self._state, self._outbox = config, state, outbox
+        self._settling, self._throttle = folder.Settling(), Throttle()
+        # What a bridge with no memory finds may be older than what the runtime already has.
+        self._backlog: dict[Path, folder.Stamp] | None = {} if state.recall("started") else None
+
+    def scan(self) -> None:
+        try:
+            found = folder.exports(self._config)
+        except OSError as error:
+            self._throttle.warn("folder_unreadable", reason=str(error))
+            return
+        if self._backlog is None:
+            self._backlog = found
+        for path, stamp, still in self._settling.waiting(found):
+            try:
+                if still >= self._config.settle and self._take(path, stamp, still):
+                    self._settling.done.add((path, stamp))
+            except OSError as error:  # on Windows, a file that its writer still has open
+                self._throttle.warn("file_unreadable", reason=str(error))
+            except DataError as error:
+                log.error("file_refused", file=path.name, reason=str(error))
+                self._settling.done.add((path, stamp))
+
+    def _take(self, path: Path, stamp: folder.Stamp, still: float) -> bool:
+        """False if the file may not be complete yet."""
+        state, data = self._state, folder.contents(path, stamp)
+        unfinished, digest = folder.is_unfinished(data), sha256(data).hexdigest()
+        if folder.stamp_of(path) != stamp:
+            return False
+        if unfinished and still < folder.UNFINISHED_WAIT * self._config.settle:
+            return False
+        # With other settings the same file may hold other results.
+        settings = self._config.model_dump_json(include={"outputs", "reading"})
+        if state.recall("file", digest) == settings:
+            return True
+        labs, notes = folder.results(path.name, data, self._config)
+        export = Export(path.name, digest, stamp.modified, self._completed(path, data))
+        overrule: Overrule = "equal" if (self._backlog or {}).get(path) == stamp else "any"
+        with state.transaction():
+            found = sorted(news(labs, export, state), key=lambda each: each[0].sampled_at)
+            self._outbox.put([(lab, overrule if corrects else "equal") for lab, corrects in found])
+            state.remember("file", digest, note=settings)
+            state.remember("started", note=True)
+            if unfinished:
+                state.remember("unfinished", path.name, note=[len(data), digest])
+        log.info("file_read", file=path.name, results=len(labs), new=len(found), notes=notes)
+        return True
+
+    def _completed(self, path: Path, data: bytes) -> str | None:
+        size, digest = self._state.recall("unfinished", path.name) or (0, None)
+        return digest if sha256(data[:size]).hexdigest() == digest else None
+
+
+def run(config: LabsConfig) -> None:
+    config.reading.options()  # a wrong zone is an error now, and not with the first file
+    with open_state(config.state, "labs") as state:
+        outbox = Outbox(state, config.runtime)
+        watcher = Watcher(config, state, outbox)
+        with beside(outbox.deliver) as stop:
+            log.info("watching", folder=str(config.folder))
+            while not stop.wait(min(config.settle / 2, 1.0)):
+                watcher.scan()
+
+
+def dry_run(config: LabsConfig) -> Iterator[Finding]:
+    outputs = list(config.outputs)
+    try:
+        found = folder.exports(config)
+        yield Finding("ok" if found else "warning", f"{config.folder} has {len(found)} exports")
+    except OSError as error:
+        found = {}
+        yield Finding("problem", f"cannot read the folder {config.folder}: {error.strerror}")
+    for path, stamp in list(found.items())[-CHECKED_FILES:]:
+        try:
+            labs, notes = folder.results(path.name, folder.contents(path, stamp), config)
+        except (DataError, OSError) as error:
+            yield Finding("problem", str(error))
+            continue
+        outputs += [lab.output for lab in labs]
+        yield _check_results(path.name, labs)
+        yield from (Finding("warning", note) for note in notes)
+    yield from check_runtime(config.runtime, outputs=outputs)
+
+
+def _check_results(name: str, labs: list[Lab]) -> Finding:
+    if not labs:
+        return Finding("warning", f"{name} has no results to send")
+    latest = max(lab.sampled_at for lab in labs)
+    text = f"{name} has {len(labs)} results, the last sampled at {iso(latest)}"
+    if latest > time.time() + CLOCK_SECONDS:
+        return Finding("problem", f"{text}, which is yet to come; check timezone and date_order")
+    return Finding("ok", text)

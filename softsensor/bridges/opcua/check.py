@@ -1,0 +1,68 @@
+"""The OPC UA bridge's dry run. It only reads."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from datetime import datetime
+
+from asyncua import ua
+
+from softsensor.bridges.checks import CLOCK_SECONDS, Finding, check_clock, check_runtime
+from softsensor.bridges.opcua.config import OpcuaConfig
+from softsensor.bridges.opcua.reading import reading_of, seconds_of, stamp_of
+from softsensor.bridges.opcua.session import LINK_ERRORS, describe, plain, read, resolve, session
+from softsensor.bridges.opcua.writing import node_types
+from softsensor.tables import iso
+
+# These will not mend by themselves, as a failed transmitter's status does.
+MISTAKES = ("BadNodeId", "BadAttributeIdInvalid", "BadNotReadable", "BadUserAccessDenied")
+
+
+def dry_run(config: OpcuaConfig) -> Iterator[Finding]:
+    try:
+        yield from asyncio.run(_check_server(config))
+    except LINK_ERRORS as error:
+        yield Finding("problem", f"{config.server.url}: {describe(error)}")
+    outputs = [*config.labs, *(config.write.outputs if config.write else ())]
+    yield from check_runtime(config.runtime, config.tags, outputs, config.period)
+
+
+async def _check_server(config: OpcuaConfig) -> list[Finding]:
+    server, write, texts = config.server, config.write, config.read_nodes()
+    async with session(server) as client:
+        nodes = await resolve(client, [*texts, *(write.nodes() if write else ())])
+        (clock,) = await read(client, [ua.NodeId(ua.ObjectIds.Server_ServerStatus_CurrentTime)])
+        now = seconds_of(plain(clock)) or 0.0
+        ahead = now - time.time()
+        data = dict(zip(texts, await read(client, [nodes[text] for text in texts]), strict=True))
+        _, problems = await node_types(client, write, nodes) if write else ({}, [])
+    found = [
+        Finding("warning", f"connected to {server.url}, without signing or encryption")
+        if server.security == "none"
+        else Finding("ok", f"connected to {server.url}, signed and encrypted"),
+        check_clock("the server", ahead),
+    ]
+    for name, tag in config.tags.items():
+        found.append(_check_value(f"{name} ({tag.node})", data[tag.node], now, tag.stale_after))
+    for name, analyser in config.labs.items():
+        found.append(_check_value(f"{name} ({analyser.node})", data[analyser.node], now, None))
+        if analyser.sampled_at and not isinstance(plain(data[analyser.sampled_at]), datetime):
+            problems.append(f"{analyser.sampled_at}: `sampled_at` must be a DateTime node")
+    if write and not problems:
+        found.append(Finding("ok", f"all {len(write.nodes())} nodes under [write] can be written"))
+    return found + [Finding("problem", each) for each in problems]
+
+
+def _check_value(what: str, data: ua.DataValue, now: float, stale_after: float | None) -> Finding:
+    reading, stamp, status = reading_of(data), stamp_of(data), data.StatusCode
+    if not status.is_good():
+        level = "problem" if status.name.startswith(MISTAKES) else "warning"
+        return Finding(level, f"{what} is {status.name}")  # type: ignore[arg-type]
+    if reading.value is None:
+        return Finding("problem", f"{what} is not a number: {str(plain(data))[:40]!r}")
+    text = f"{what} is {reading.value:g}" + (f", stamped {iso(stamp)}" if stamp else "")
+    if stamp and stamp > now + CLOCK_SECONDS:
+        return Finding("problem", f"{text}, which is yet to come; check the clock of its source")
+    if stamp and stale_after and now - stamp > stale_after:
+        return Finding("warning", f"{text}, which is beyond its `stale_after`")
+    return Finding("ok", text)

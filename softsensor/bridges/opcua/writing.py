@@ -1,0 +1,182 @@
+"""Write predictions, their quality and a heartbeat to the nodes that the configuration names."""
+
+import math
+import threading
+import time
+from typing import Any, NamedTuple
+
+from asyncua import Client, ua
+
+from softsensor.bridges.config import Runtime
+from softsensor.bridges.opcua.config import Write
+from softsensor.bridges.opcua.session import NODES_AT_ONCE, plain, read
+from softsensor.bridges.outbound import LOST, follow
+from softsensor.client import Message
+from softsensor.logs import Throttle
+
+Type = ua.VariantType
+FLOATS = {Type.Float, Type.Double}
+NUMBERS = {Type(number) for number in range(Type.SByte.value, Type.Double.value + 1)}
+# A node's role: the types that can serve it.
+TYPES = dict.fromkeys(("value", "low", "high"), FLOATS) | {
+    "quality": NUMBERS | {Type.Boolean, Type.String},
+    "heartbeat": NUMBERS | {Type.Boolean},
+}
+# 0 is bad, because that is what a node holds after a restart.
+LEVELS = {"bad": 0, "uncertain": 1, "good": 2}
+STATUS = {"bad": ua.StatusCodes.Bad, "uncertain": ua.StatusCodes.Uncertain, "good": 0}
+COUNT_TO = 100  # fits the smallest integer type
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+    quality: str
+
+
+NO_ESTIMATE = Estimate(math.nan, math.nan, math.nan, "bad")
+
+
+class Standing:
+    """What the runtime says now of each output that is written."""
+
+    def __init__(self, write: Write | None) -> None:
+        self.estimates = dict.fromkeys(write.outputs if write else (), NO_ESTIMATE)
+        self.heard: set[str] = set()  # the sensors that are alive
+        self._owners: dict[str, set[str]] = {name: set() for name in self.estimates}
+        self._throttle = Throttle()
+
+    def listen(self, runtime: Runtime, stop: threading.Event) -> None:
+        with runtime.connect() as client:
+            subscription = client.subscribe(topics=("prediction", "event"), wait=False)
+            for message in filter(None, follow(subscription, runtime.timeout, stop)):
+                self.take(message)
+
+    def take(self, message: Message) -> None:
+        sensor, kind = message["sensor"], message.get("kind")
+        if kind is None:
+            self._take_prediction(message)
+        elif kind in (LOST, "stopped") or message.get("no_data"):
+            for name, owners in self._owners.items():
+                if sensor in owners:
+                    self.estimates[name] = NO_ESTIMATE
+                    owners.discard(sensor)
+        if kind == LOST:
+            self._throttle.warn(LOST, sensor=sensor)
+            self.heard.discard(sensor)
+        elif kind == "heartbeat":
+            self.heard.add(sensor)
+
+    def _take_prediction(self, message: Message) -> None:
+        sensor = message["sensor"]
+        for output, quality in message["quality"].items():
+            numbers = [message[part][output] for part in ("values", "low", "high")]
+            for name in self.estimates.keys() & {output, f"{sensor}/{output}"}:
+                if quality != "bad":
+                    self._owners[name].add(sensor)
+                if several := len(self._owners[name]) > 1:
+                    self._throttle.warn("output_ambiguous", fix=f"name it as {sensor}/{output}")
+                usable = quality != "bad" and None not in numbers and not several
+                self.estimates[name] = Estimate(*numbers, quality) if usable else NO_ESTIMATE  # type: ignore[call-arg]
+
+
+async def node_types(
+    client: Client, write: Write, nodes: dict[str, ua.NodeId]
+) -> tuple[dict[str, Type], list[str]]:
+    """The type of each node that can be written, and what is wrong with each other."""
+    roles = {write.heartbeat: "heartbeat"}
+    roles |= {node: role for each in write.outputs.values() for role, node in each.nodes().items()}
+    ids, types, problems = [nodes[text] for text in roles], {}, []
+    kinds = await read(client, ids, ua.AttributeIds.DataType)
+    rights = await read(client, ids, ua.AttributeIds.UserAccessLevel)
+    for (text, role), kind, right in zip(roles.items(), kinds, rights, strict=True):
+        fitting = [each for each in TYPES[role] if ua.NodeId(each.value) == plain(kind)]
+        if not kind.StatusCode.is_good():
+            problems.append(f"{text}: {kind.StatusCode.name}")
+        elif not fitting:
+            names = ", ".join(sorted(each.name for each in TYPES[role]))
+            problems.append(f"{text}: a {role} node must be one of {names}")
+        elif ua.AccessLevel.CurrentWrite not in ua.AccessLevel.parse_bitfield(plain(right) or 0):
+            problems.append(f"{text}: this user may not write to it")
+        else:
+            types[text] = fitting[0]
+    return types, problems
+
+
+class Writer:
+    """For one session. A reader never finds good quality beside a number that is not."""
+
+    def __init__(self, write: Write, client: Client, nodes: dict[str, ua.NodeId]) -> None:
+        self._write, self._client, self._nodes = write, client, nodes
+        self._types: dict[str, Type] = {}
+        self._written: dict[str, Estimate] = {}
+        self._plain: set[str] = set()  # nodes that take no status code
+        self._throttle, self._next_beat, self._count = Throttle(), 0.0, 0
+
+    async def learn_types(self) -> None:
+        if len(self._types) < len(self._write.nodes()):
+            self._types, problems = await node_types(self._client, self._write, self._nodes)
+            if problems:
+                self._throttle.warn("cannot_write", problems=problems[:10])
+
+    async def update(self, estimates: dict[str, Estimate], alive: bool) -> None:
+        """Write what has changed. Each second write everything, and then the heartbeat."""
+        if beat := time.monotonic() >= self._next_beat:
+            self._next_beat, self._written = time.monotonic() + 1, {}
+        news = {name: new for name, new in estimates.items() if new is not self._written.get(name)}
+        complete = await self.put(news)
+        self._written |= news
+        if beat and alive and complete:
+            self._count = self._count % COUNT_TO + 1
+            toggles = self._types.get(self._write.heartbeat) == Type.Boolean
+            await self._send(
+                {self._write.heartbeat: (self._count % 2 if toggles else self._count, 0)}
+            )
+
+    async def put(self, estimates: dict[str, Estimate]) -> bool:
+        """Whether every node took its value."""
+        targets = {name: self._write.outputs[name] for name in estimates}
+        worse = {name: new.quality for name, new in estimates.items() if new.quality != "good"}
+        failed = await self._send_qualities(worse)
+        numbers = {
+            node: (getattr(estimates[name], role), STATUS[estimates[name].quality])
+            for name, target in targets.items()
+            for role, node in target.nodes().items()
+            if role != "quality" and (target.quality in self._types or name in worse)
+        }
+        failed |= await self._send(numbers)
+        broken = [name for name, each in targets.items() if failed & {*each.nodes().values()}]
+        rest = {name: "good" for name in estimates if name not in worse}
+        return not failed | await self._send_qualities(rest | dict.fromkeys(broken, "bad"))
+
+    async def _send_qualities(self, qualities: dict[str, str]) -> set[str]:
+        values = {}
+        for name, word in qualities.items():
+            node = self._write.outputs[name].quality
+            forms: dict[Any, Any] = {Type.String: word, Type.Boolean: word == "good"}
+            values[node] = forms.get(self._types.get(node), LEVELS[word]), 0
+        return await self._send(values)
+
+    async def _send(self, values: dict[str, tuple[Any, int]]) -> set[str]:
+        """Write a value and a status code to each node. Returns those that did not take it."""
+        known, refused = [node for node in values if node in self._types], {}
+        for first in range(0, len(known), NODES_AT_ONCE):
+            part = known[first : first + NODES_AT_ONCE]
+            items = [self._item(node, *values[node]) for node in part]
+            answers = await self._client.uaclient.write(ua.WriteParameters(items))
+            refused |= {n: a.name for n, a in zip(part, answers, strict=True) if not a.is_good()}
+        # Many servers take no status code from a client.
+        again = {node: values[node] for node in refused.keys() - self._plain if values[node][1]}
+        self._plain |= again.keys()
+        if failed := {node: why for node, why in refused.items() if node not in again}:
+            self._throttle.warn("write_refused", nodes=dict(list(failed.items())[:10]))
+        return {*failed, *(values.keys() - known), *(await self._send(again) if again else ())}
+
+    def _item(self, node: str, value: Any, status: int) -> ua.WriteValue:
+        kind = self._types[node]
+        if kind == Type.Float and abs(value) > 3.4e38:
+            value = math.nan
+        code = ua.StatusCode(status) if status and node not in self._plain else None
+        data = ua.DataValue(ua.Variant(float(value) if kind in FLOATS else value, kind), code)
+        return ua.WriteValue(self._nodes[node], ua.AttributeIds.Value, Value=data)

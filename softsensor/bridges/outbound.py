@@ -1,0 +1,49 @@
+"""From the runtime to the plant: follow what it publishes, and speak up when it falls silent."""
+
+import threading
+import time
+from collections.abc import Iterator
+
+from softsensor.client import Message, Subscription
+
+LOOK_SECONDS = 0.1
+LOST = "runtime_lost"
+
+
+def follow(
+    subscription: Subscription, timeout: float, stop: threading.Event
+) -> Iterator[Message | None]:
+    """Predictions and events, with None in quiet moments. It must include events.
+
+    A sensor that sends nothing for `timeout`, not even a heartbeat, gets a `runtime_lost` event
+    and a bad prediction in the place of its last one.
+    """
+    heard: dict[str, float] = {}
+    latest: dict[str, tuple[Message, float]] = {}
+    next_look = 0.0
+    while not stop.is_set():
+        message = subscription.receive(LOOK_SECONDS)
+        now = time.monotonic()
+        if message:
+            heard[message["sensor"]] = now
+            if "kind" not in message:
+                latest[message["sensor"]] = message, now
+        yield message
+        if now >= next_look:
+            next_look = now + LOOK_SECONDS
+            for sensor in [name for name, when in heard.items() if now - when > timeout]:
+                del heard[sensor]
+                yield {"t": time.time(), "sensor": sensor, "kind": LOST}
+                if sensor in latest:
+                    prediction, when = latest.pop(sensor)
+                    yield _withdrawn(prediction, now - when)
+
+
+def _withdrawn(prediction: Message, later: float) -> Message:
+    outputs = prediction["values"]
+    return prediction | {
+        "t": prediction["t"] + later,
+        **{part: dict.fromkeys(outputs) for part in ("values", "low", "high")},
+        "quality": dict.fromkeys(outputs, "bad"),
+        "reasons": {output: [LOST] for output in outputs},
+    }

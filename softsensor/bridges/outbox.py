@@ -1,0 +1,125 @@
+"""Labs on their way to the runtime. Each stays on the disk until it has a receipt."""
+
+import json
+import math
+import re
+import threading
+import time
+from typing import Literal
+
+from softsensor.bridges.config import Runtime
+from softsensor.bridges.directory import Directory
+from softsensor.bridges.state import State
+from softsensor.client import Client, Message
+from softsensor.errors import NoAnswer, Refused
+from softsensor.logs import Throttle, log
+from softsensor.tables import Lab
+
+MOST_WAITING = 100_000  # beyond this, the output with the most loses its oldest
+RETRY_SECONDS = 30.0  # after a refusal, which takes a person or a freed disk to cure
+ANSWER_SECONDS = 5.0
+
+# Which revisions in the runtime a lab replaces, beside lower ones.
+Overrule = Literal["none", "equal", "any"]
+
+
+def send_lab(client: Client, sensor: str, lab: Lab, attempts: int = 1) -> Message:
+    time, value = (None if math.isnan(each) else each for each in (lab.sampled_at, lab.value))
+    return client.lab(
+        lab.id, lab.output, time, value, attempts=attempts,
+        sensor=sensor, revision=lab.revision, censored=lab.censored, withdrawn=lab.withdrawn,
+    )  # fmt: skip
+
+
+class Outbox:
+    def __init__(self, state: State, runtime: Runtime, most: int = MOST_WAITING) -> None:
+        self._state, self._runtime, self._most = state, runtime, most
+        self._directory: Directory | None = None
+        self._refused: dict[str, str] = {}  # output: why
+        self._throttle = Throttle()
+
+    def put(self, labs: list[tuple[Lab, Overrule]]) -> None:
+        """A lab's `output` may be SENSOR/OUTPUT."""
+        rows = [(lab.output, json.dumps(lab), overrule) for lab, overrule in labs]
+        with self._state.transaction() as database:
+            database.executemany("INSERT INTO outbox VALUES (NULL, ?, ?, ?)", rows)
+            while (excess := len(self) - self._most) > 0:
+                (output,) = database.execute(
+                    "SELECT output FROM outbox GROUP BY output ORDER BY count(*) DESC LIMIT 1"
+                ).fetchone()
+                oldest = "SELECT key FROM outbox WHERE output = ? ORDER BY key LIMIT ?"
+                gone = database.execute(
+                    f"DELETE FROM outbox WHERE key IN ({oldest})", [output, excess]
+                )
+                log.error("labs_dropped", output=output, count=gone.rowcount, limit=self._most)
+
+    def __len__(self) -> int:
+        with self._state.transaction() as database:
+            return database.execute("SELECT count(*) FROM outbox").fetchone()[0]
+
+    def deliver(self, stop: threading.Event) -> None:
+        """Send labs until told to stop. An output that is refused does not hold up the others."""
+        with self._runtime.connect(ANSWER_SECONDS) as client:
+            held_back: set[str] = set()
+            retry_at = 0.0
+            while not stop.is_set():
+                if time.monotonic() >= retry_at:
+                    held_back, retry_at = set(), time.monotonic() + RETRY_SECONDS
+                    self._directory = None
+                try:
+                    for output in self._outputs() - held_back:
+                        if not self._drain(client, output, stop):
+                            held_back.add(output)
+                except NoAnswer as error:
+                    self._directory = None
+                    self._throttle.warn("labs_waiting", count=len(self), reason=str(error))
+                stop.wait(0.2)
+
+    def _outputs(self) -> set[str]:
+        with self._state.transaction() as database:
+            return {row[0] for row in database.execute("SELECT DISTINCT output FROM outbox")}
+
+    def _oldest(self, output: str) -> tuple[int, str, Overrule] | None:
+        with self._state.transaction() as database:
+            query = "SELECT key, lab, overrule FROM outbox WHERE output = ? ORDER BY key LIMIT 1"
+            return database.execute(query, [output]).fetchone()
+
+    def _drain(self, client: Client, output: str, stop: threading.Event) -> bool:
+        """False if the runtime refuses this output for now."""
+        while not stop.is_set() and (row := self._oldest(output)):
+            key, text, overrule = row
+            try:
+                self._send(client, Lab(*json.loads(text)), overrule)
+            except Refused as error:
+                if self._refused.get(output) != str(error):
+                    log.error("labs_refused", output=output, reason=str(error))
+                self._refused[output] = str(error)
+                return False
+            self._refused.pop(output, None)
+            with self._state.transaction() as database:
+                database.execute("DELETE FROM outbox WHERE key = ?", [key])
+        return True
+
+    def _send(self, client: Client, lab: Lab, overrule: Overrule) -> None:
+        self._directory = self._directory or Directory(client.status()["sensors"])
+        sensor, output = self._directory.find(lab.output)
+        lab = lab._replace(output=output)
+        receipt = send_lab(client, sensor, lab)
+        if revision := _overruling_revision(receipt, overrule):
+            lab = lab._replace(revision=revision)
+            receipt = send_lab(client, sensor, lab)
+        value = None if lab.withdrawn else lab.value
+        fields = {"sensor": sensor, "output": output, "id": lab.id, "revision": lab.revision}
+        fields |= {"value": value, "state": receipt["state"], "reason": receipt["reason"]}
+        if receipt["state"] == "rejected":
+            log.warning("lab_rejected", **fields)
+        else:
+            log.info("lab_sent", **fields)
+
+
+def _overruling_revision(receipt: Message, overrule: Overrule) -> int | None:
+    """The revision to send instead, if the receipt says that another is in the way."""
+    equal = re.match(r"it differs from revision (\d+)", receipt["reason"])
+    higher = re.match(r"revision (\d+) already stands", receipt["reason"])
+    in_the_way = {"none": None, "equal": equal, "any": equal or higher}[overrule]
+    return int(in_the_way[1]) + 1 if in_the_way else None

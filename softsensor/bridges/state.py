@@ -1,0 +1,70 @@
+"""A bridge's memory: one SQLite file, with the labs that wait and notes on those already taken."""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from softsensor.errors import StoreError
+
+SCHEMA = """
+PRAGMA synchronous = FULL;
+CREATE TABLE IF NOT EXISTS outbox (key INTEGER PRIMARY KEY AUTOINCREMENT, output, lab, overrule);
+CREATE INDEX IF NOT EXISTS outbox_by_output ON outbox (output, key);
+CREATE TABLE IF NOT EXISTS notes (name PRIMARY KEY, note) WITHOUT ROWID;
+"""
+
+
+class State:
+    def __init__(self, file: Path) -> None:
+        self._file, self._lock, self._depth = file, threading.RLock(), 0
+        self._database = sqlite3.connect(file, check_same_thread=False)
+        with self.transaction() as database:
+            database.executescript(SCHEMA)
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """For any thread. One that is opened within another is part of it."""
+        with self._lock:
+            self._depth += 1
+            try:
+                yield self._database
+                if self._depth == 1:
+                    self._database.commit()
+            except BaseException as error:
+                self._database.rollback()
+                if isinstance(error, sqlite3.Error):
+                    raise StoreError(f"{self._file}: {error}") from None
+                raise
+            finally:
+                self._depth -= 1
+
+    def recall(self, *name: str) -> Any:
+        with self.transaction() as database:
+            query = database.execute("SELECT note FROM notes WHERE name = ?", [json.dumps(name)])
+            row = query.fetchone()
+        return row and json.loads(row[0])
+
+    def remember(self, *name: str, note: Any) -> None:
+        with self.transaction() as database:
+            database.execute("REPLACE INTO notes VALUES (?, ?)", [*map(json.dumps, (name, note))])
+
+    def close(self) -> None:
+        with self._lock:
+            self._database.close()
+
+
+@contextmanager
+def open_state(folder: Path, kind: str) -> Iterator[State]:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / f"{kind}.lock").acquire(timeout=0)
+    except Timeout:
+        raise StoreError(f"another bridge is using {folder}; give each its own state") from None
+    with lock, closing(State(folder / f"{kind}.sqlite")) as state:
+        yield state
