@@ -88,25 +88,21 @@ def test_a_stuck_loop(live):
     assert get(live.probes, "/livez").status == 200
 
 
-def test_a_killed_worker(live, column):
-    def retrain(lab):
-        live.client.request("retrain", output="butane")
-        live.lab(lab)
-
+def test_a_killed_worker(live):
     def kill_workers():
         for worker in psutil.Process(live.process.pid).children():
             with suppress(psutil.NoSuchProcess):
                 worker.kill()
         return live.client.status()["sensors"]["column"]["counts"].get("retrains_failed") == 2
 
-    retrain(column.labs[-1])
+    live.client.request("retrain", output="butane")
     wait_until(kill_workers, "the retrain and its retry to fail")
     wait_for_problem(live.http, "column: the last retrain failed: the worker ended")
     found = wait_for_metric(live.http, f"retrains_failed_total{SENSOR}", 2)
     assert found[f"retrain_failing{SENSOR}"] == 1
     assert found['events_total{kind="retrain_failed"}'] == 2
     assert get(live.http, "/livez").status == 200
-    retrain(column.labs[-2])
+    live.client.request("retrain", output="butane")
     wait_for_health(live.http)
 
 

@@ -18,7 +18,8 @@ Steps = Generator[None, None, bytes]
 FRESH = 1.0  # seconds for which an answer is given again
 STUCK = 5.0  # seconds without a tick
 # Of the main thread's time. A loaded loop ticks less often, and still has to answer.
-SHARE, LONGEST_TURN = 0.04, 0.02
+SHARE, LONGEST_TICK = 0.04, 0.02
+TURN = 0.0005  # seconds for one question, so that one with longer steps gets no more than the rest
 
 
 @dataclass(eq=False)
@@ -62,13 +63,14 @@ class Desk:
 
     def tick(self) -> None:
         now = self._clock()
-        deadline, self._ticked = now + min(SHARE * (now - self._ticked), LONGEST_TURN), now
+        deadline, self._ticked = now + min(SHARE * (now - self._ticked), LONGEST_TICK), now
         while self._open and self._clock() < deadline:
-            self._step(self._open.popleft())
+            self._advance(self._open.popleft(), min(self._clock() + TURN, deadline))
 
-    def _step(self, question: _Question) -> None:
+    def _advance(self, question: _Question, until: float) -> None:
         try:
-            next(question.steps)
+            while self._clock() < until:
+                next(question.steps)
             self._open.append(question)
             return
         except StopIteration as end:

@@ -12,7 +12,17 @@ from softsensor.service.runtime import Runtime
 from softsensor.service.served import Served
 from softsensor.service.web.desk import Steps
 
-_BRIEF = ("value", "low", "high", "quality", "reasons", "stage", "held", "drift_since", "usual_error")
+_BRIEF = (
+    "value",
+    "low",
+    "high",
+    "quality",
+    "reasons",
+    "stage",
+    "held",
+    "drift_since",
+    "usual_error",
+)
 
 
 def encode(value: object) -> bytes:

@@ -43,7 +43,7 @@ function rows(sensor) {
       html("td", once(link)),
       html("td", output.name),
       html("td.number.reading", words.reading(output)),
-      html("td.number.soft", words.interval(output)),
+      html("td.range.soft", words.interval(output)),
       html("td", html(output.quality === "good" ? "span.soft" : "b", words.capital(output.quality))),
       html("td", notes(sensor, output, !index)),
       html("td.number.soft", once(sensor.model)),
@@ -65,7 +65,7 @@ export function drawOverview({ sensors }) {
   const matching = sensors.filter((sensor) =>
     [sensor, ...sensor.outputs].some(({ name }) => name.toLowerCase().includes(wanted)),
   );
-  const headings = ["Condition", "Sensor", "Output", "#Value", "#Interval", "Quality", "Notes", "#Model", "#Frame age"];
+  const headings = ["Condition", "Sensor", "Output", "#Value", "Interval", "Quality", "Notes", "#Model", "#Frame age"];
   const left = matching.length - MOST_SENSORS;
   fill(
     byId("sensors"),
