@@ -97,13 +97,18 @@ class Lab(NamedTuple):
     censored: Literal["below", "above"] | None = None
     withdrawn: bool = False
 
+    @property
+    def rank(self) -> tuple[int, bool]:
+        """The highest stands. A withdrawal outranks the result with its own revision."""
+        return self.revision, self.withdrawn
+
     def known_by(self, time: float) -> bool:
         return self.sampled_at < time and (self.reported_at is None or self.reported_at <= time)
 
 
 def standing(labs: Iterable[Lab]) -> list[Lab]:
     """The highest revision of each lab, unless that withdraws it, in order of sample time."""
-    latest = {(lab.output, lab.id): lab for lab in sorted(labs, key=lambda lab: lab.revision)}
+    latest = {(lab.output, lab.id): lab for lab in sorted(labs, key=lambda lab: lab.rank)}
     kept = (lab for lab in latest.values() if not lab.withdrawn and np.isfinite(lab.value))
     return sorted(kept, key=lambda lab: (lab.sampled_at, lab.id))
 

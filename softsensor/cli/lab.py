@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.option(
     "--revision", type=click.IntRange(0, 2**60), default=0, help="Higher in a correction."
 )
-@click.option("--withdraw", is_flag=True, help="Take a result back; give a higher --revision.")
+@click.option("--withdraw", is_flag=True, help="Take this --id and --revision back.")
 @sensor_option
 @client_options("control")
 def lab(

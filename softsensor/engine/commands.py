@@ -108,11 +108,8 @@ def export(sensor: Sensor) -> Bundle:
 
 def _exported(lane: Lane) -> tuple[OutputModel, Samples]:
     model, (samples, _) = lane.track.model, lane.recent_samples(held=False)
-    entries = [
-        each for each in lane.ledger.usable[-300:] if each.moment and np.isfinite(each.error)
-    ]
-    errors = np.array([each.error for each in entries])
-    scores = np.abs(errors) / [each.moment.spread for each in entries if each.moment]
+    _, errors, spreads, _ = lane.ledger.published(300)
+    scores = (np.abs(errors) / spreads)[~np.isnan(spreads)]
     # Keys belong to this ledger and would mean other labs in the next.
     state = replace(model.state, suspects=model.state.suspects[:0], suspect_errors=())
     model = replace(

@@ -88,14 +88,21 @@ class Grader:
 
 
 @compiled
-def _novelty(output: Any, x: Array, i: int, lifted: Array) -> float:
-    for a in range(WATCHED):
-        lifted[a + 1] = x[i, output.watched[a]]
-    total = -1.0
-    for a in range(WATCHED + 1):
-        for b in range(WATCHED + 1):
-            total += lifted[a] * output.form[a, b] * lifted[b]
-    return total
+def _novelty(outputs: Any, x: Array) -> Array:
+    """(outputs, rows). The rows are innermost, so that several are worked out at once."""
+    out, lifted = np.full((len(outputs), len(x)), -1.0), np.ones((WATCHED + 1, len(x)))
+    for o in range(len(outputs)):
+        output = outputs[o]
+        for a in range(WATCHED):
+            column = output.watched[a]
+            for i in range(len(x)):
+                lifted[a + 1, i] = x[i, column]
+        for a in range(WATCHED + 1):
+            for b in range(a + 1):
+                weight = output.form[a, b] * (1 + (a != b))
+                for i in range(len(x) if weight else 0):
+                    out[o, i] += weight * lifted[a, i] * lifted[b, i]
+    return out
 
 
 @compiled
@@ -145,7 +152,7 @@ def _grade(
     values: Array, variances: Array,
     numbers: Array, spreads: Array, half_widths: Array, flags: Flags,
 ) -> None:  # fmt: skip
-    lifted = np.ones(WATCHED + 1)
+    novelties = _novelty(outputs, x)
     for i in range(len(times)):
         if stopped[i] or times[i] - clock[0] > max_gap:
             clock[1] = times[i] + reach + max_gap * stopped[i]
@@ -173,7 +180,7 @@ def _grade(
                 warming = times[i] <= clock[1]
                 more, added = _doubtful(output, features[0, o], tag, doubts[i], faults[i], warming)
                 found |= more
-            novelty = _novelty(output, x, i, lifted)
+            novelty = novelties[o, i]
             variance += output.error**2 * max(novelty - USUAL_NOVELTY, 0) / UNFAMILIAR_NOVELTY
             found |= UNFAMILIAR if novelty > UNFAMILIAR_NOVELTY and not found & INPUT else 0
             offset = output.offset * min(

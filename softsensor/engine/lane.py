@@ -39,9 +39,9 @@ class Lane:
 
     @classmethod
     def starting(cls, model: OutputModel, memory: Samples, coverage: float) -> "Lane":
-        calibration = monitor.calibration(model.past_scores, [], coverage)
         track, upkeep = Track.starting("live", model), Upkeep(model.past_errors)
         ledger = Ledger(len(model.sensitivity))
+        calibration = monitor.calibration(model.past_scores, ledger, coverage)
         return cls(memory, model.past_scores, ledger, track, upkeep, calibration)
 
     @property
@@ -60,7 +60,7 @@ class Lane:
         met = self.track.sync(self.ledger)
         for shadow in self.upkeep.shadows:
             shadow.sync(self.ledger)
-        self.calibration = monitor.calibration(self.past_scores, self.ledger.usable, coverage)
+        self.calibration = monitor.calibration(self.past_scores, self.ledger, coverage)
         return list(self.mark(met))
 
     def mark(self, entries: list[Entry]) -> Iterator[Entry]:

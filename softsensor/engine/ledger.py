@@ -1,6 +1,7 @@
 """One output's lab results: the standing revision of each, and what became of it."""
 
-from bisect import bisect_left, bisect_right, insort
+from array import array
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -13,7 +14,7 @@ from softsensor.model.bundle import MEMORY_LABS
 from softsensor.model.codec import stored
 from softsensor.model.output import residual
 from softsensor.model.samples import CENSORING, Samples
-from softsensor.tables import Lab
+from softsensor.tables import Array, Lab
 
 stored(Lab)
 
@@ -28,6 +29,15 @@ class Receipt(NamedTuple):
     output: str
     state: LabState
     reason: str
+
+
+class Published(NamedTuple):
+    """How what was published compared with the labs."""
+
+    times: Array
+    errors: Array
+    spreads: Array  # NaN for a censored lab
+    half_widths: Array
 
 
 @stored
@@ -71,6 +81,7 @@ class Ledger:
         self.idle: list[Entry] = []
         self.retired = retired  # labs, other than rejected ones, that have left the ledger
         self._features = features
+        self._published = array("d")  # the fields of Published, for each usable entry in turn
 
     def __len__(self) -> int:
         return self.retired + len(self.by_id) - sum(each.state == "rejected" for each in self.idle)
@@ -83,9 +94,9 @@ class Ledger:
                 raise Refused(f"too many labs of {lab.output} are open; check that frames arrive")
             return None
         standing = known.lab.revision
-        if lab.revision > standing:
+        if lab.rank > known.lab.rank:
             return None
-        if lab.revision < standing:
+        if lab.rank < known.lab.rank:
             return Receipt(lab.id, lab.output, "duplicate", f"revision {standing} already stands")
         if _content(lab) != _content(known.lab):
             advice = (
@@ -100,15 +111,27 @@ class Ledger:
         if known := self.by_id.get(entry.lab.id):
             self.remove(known)
         self.by_id[entry.lab.id] = self.by_key[entry.key] = entry
-        insort(self._shelf(entry), entry, key=_order)
+        shelf = self._shelf(entry)
+        shelf.insert(place := bisect_left(shelf, _order(entry), key=_order), entry)
+        if moment := entry.moment:
+            spread = np.nan if entry.lab.censored else moment.spread
+            numbers = (entry.lab.sampled_at, entry.error, spread, moment.half_width)
+            self._published[4 * place : 4 * place] = array("d", numbers)
 
     def remove(self, entry: Entry) -> None:
         shelf = self._shelf(entry)
-        del shelf[bisect_left(shelf, _order(entry), key=_order)]
+        del shelf[place := bisect_left(shelf, _order(entry), key=_order)]
+        if entry.moment:
+            del self._published[4 * place : 4 * place + 4]
         del self.by_id[entry.lab.id], self.by_key[entry.key]
 
     def _shelf(self, entry: Entry) -> list[Entry]:
         return self.waiting if entry.waiting else self.usable if entry.moment else self.idle
+
+    def published(self, count: int) -> Published:
+        """Of the latest labs. Held ones count too, so that holding them cannot hide drift."""
+        rows = np.array(self._published[-4 * count :]).reshape(-1, 4)
+        return Published(*rows[~np.isnan(rows[:, 1])].T)
 
     def after(self, time: float) -> list[Entry]:
         return self.usable[bisect_right(self.usable, time, key=_time) :]

@@ -1,11 +1,10 @@
 """Judge what was published against the labs that came later: interval width, and drift."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from softsensor.engine.ledger import Entry
+from softsensor.engine.ledger import Ledger
 from softsensor.tables import Array
 
 CALIBRATION_LABS = 120
@@ -19,14 +18,12 @@ CAP = 3.0  # usual errors that one lab can count for, so an alarm takes at least
 MOVEMENT = 3.0  # times the movement of the weights that training expected
 
 
-def calibration(past_scores: Array, entries: Sequence[Entry], coverage: float) -> float:
+def calibration(past_scores: Array, ledger: Ledger, coverage: float) -> float:
     """The half width, in spreads, that would have held this share of the recent labs."""
-    recent = [
-        (abs(entry.error), entry.moment.spread, entry.moment.half_width)
-        for entry in entries[-CALIBRATION_LABS:]
-        if entry.moment and entry.error == entry.error and not entry.lab.censored
-    ]
-    errors, spreads, widths = np.array(recent).reshape(-1, 3).T
+    recent = ledger.published(CALIBRATION_LABS)
+    exact = ~np.isnan(recent.spreads)
+    errors, spreads = np.abs(recent.errors[exact]), recent.spreads[exact]
+    widths = recent.half_widths[exact]
     scores = np.sort(np.concatenate([past_scores, errors / spreads])[-CALIBRATION_LABS:])
     shortfall = ((errors > widths).sum() - (1 - coverage) * len(errors)) / (len(errors) + 20)
     room = 0.8 * (1 - coverage)
@@ -34,13 +31,6 @@ def calibration(past_scores: Array, entries: Sequence[Entry], coverage: float) -
     # With too few scores for this quantile, stretch the largest.
     stretch = 1 + 0.5 * max(rank - len(scores), 0)
     return max(stretch * float(np.interp(rank - 1, np.arange(len(scores)), scores)), 0.1)
-
-
-def published_errors(entries: Sequence[Entry]) -> tuple[Array, Array]:
-    """Sample times and errors. Held labs count too, so that holding them cannot hide drift."""
-    pairs = [(each.lab.sampled_at, each.error) for each in entries if each.error == each.error]
-    times, errors = np.array(pairs).reshape(-1, 2).T
-    return times, errors
 
 
 def level(errors: Array) -> float:

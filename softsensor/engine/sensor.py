@@ -50,7 +50,7 @@ class Sensor:
         """`retrain_options` replace the bundle's training options in background retraining."""
         self.name, self.settings = name, settings or Settings()
         self.retrain_options = dict(retrain_options or {})
-        self.timeline, self.clock = Timeline(), -np.inf
+        self.timeline, self.clock = Timeline(pace=bundle.tags.period), -np.inf
         self.version = self.last_version = 1
         self.versions: tuple[Version, ...] = ()
         self.frozen, self.last_key = False, 0
@@ -192,6 +192,8 @@ class Sensor:
 
     def review(self, lab: Lab) -> Entry | Receipt:
         """An entry to store and then `accept`, or a final receipt. It changes nothing."""
+        if lab.output not in self.lanes:
+            lab = lab._replace(output=self.bundle.aliases.get(lab.output, lab.output))
         ledger, horizon = self.lane(lab.output).ledger, self.settings.horizon
         if objection := ledger.objection(lab):
             return objection

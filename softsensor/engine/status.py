@@ -39,7 +39,7 @@ def faults(sensor: Sensor) -> dict[str, str]:
 
 def _output(sensor: Sensor, lane: Lane) -> dict[str, Any]:
     upkeep, ledger = lane.upkeep, lane.ledger
-    _, errors = monitor.published_errors(ledger.usable[-monitor.RECENT_LABS :])
+    errors = ledger.published(monitor.RECENT_LABS).errors
     shadows = upkeep.standings(lane.track, ledger) if upkeep.shadows else []
     stage = (
         "awaiting_approval" if upkeep.approved

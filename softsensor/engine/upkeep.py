@@ -58,8 +58,7 @@ class Upkeep:
 
     def watch(self, ledger: Ledger, model: OutputModel, say: Say) -> None:
         """Look at the errors again, after a lab has come."""
-        latest = ledger.usable[-monitor.BASELINE_LABS - monitor.SUSPECT_LABS :]
-        times, errors = monitor.published_errors(latest)
+        times, errors, *_ = ledger.published(monitor.BASELINE_LABS + monitor.SUSPECT_LABS)
         recent = errors[-monitor.RECENT_LABS :]
         times, errors = (part[times > self.judged_from] for part in (times, errors))
         if not len(errors):

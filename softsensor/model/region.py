@@ -42,6 +42,7 @@ class Region:
         size = len(self.moments)
         columns, form = np.zeros(WATCHED, np.uint32), np.zeros((WATCHED + 1,) * 2)
         columns[: size - 1] = self.columns
-        slack = np.diag(np.r_[0, np.full(size - 1, SLACK)])
-        form[:size, :size] = np.linalg.inv(self.moments / self.moments[0, 0] + slack)
+        moments = self.moments / self.moments[0, 0]
+        moments.flat[size + 1 :: size + 1] += SLACK
+        form[:size, :size] = np.linalg.inv(moments)
         return columns, form

@@ -36,7 +36,6 @@ class Served:
         self.bundle = bundle = self.sensor.bundle
         config = self.config
         self.writer = PredictionWriter(self.name, bundle.output_names)
-        self.patience = config.no_data_after or max(LEAST_SILENCE, 3 * bundle.tags.period)
         columns = {tag: column for column, tag in enumerate(bundle.tags.names)}
         # Name in a frame: the column that it fills.
         self.columns = {
@@ -44,6 +43,11 @@ class Served:
             for name, tag in [*bundle.aliases.items(), *zip(columns, columns, strict=True)]
             if tag in columns
         } | {name: columns[tag] for name, tag in config.aliases.items() if tag in columns}
+
+    @property
+    def patience(self) -> float:
+        """By the live pace, since a model trained on hourly means may be served each second."""
+        return self.config.no_data_after or max(LEAST_SILENCE, 3 * self.sensor.timeline.pace)
 
     def problems(self) -> list[str]:
         silence = time.monotonic() - self.heard_at

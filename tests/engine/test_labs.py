@@ -1,5 +1,7 @@
 """The lab ledger: late, early, shuffled, resent, corrected, withdrawn, censored and mistyped."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -95,10 +97,17 @@ def test_censored_then_withdrawn_then_retested_equals_a_clean_history(column):
     assert same_weights(sensor, taught(column, labs)[0])
 
 
-def test_a_withdrawal_that_overtakes_its_result_still_wins(column):
+@pytest.mark.parametrize("revision", [0, 1])
+def test_a_withdrawal_wins_in_either_order(column, revision):
     lab = labs_within(column, 100, 200)[0]
-    withdrawal = Lab(lab.id, "butane", np.nan, np.nan, revision=1, withdrawn=True)
-    assert same_weights(taught(column, [withdrawal, lab])[0], taught(column, [])[0])
+    withdrawal = Lab(lab.id, "butane", np.nan, np.nan, revision=revision, withdrawn=True)
+    for labs in ([withdrawal, lab], [lab, withdrawal, lab]):
+        assert same_weights(taught(column, labs)[0], taught(column, [])[0])
+
+
+def test_an_output_may_be_named_as_it_was_in_the_training_files(column):
+    sensor = Sensor("column", replace(column.bundle, aliases={"C4 wt%": "butane"}))
+    assert sensor.lab(column.labs[0]._replace(output="C4 wt%")).output == "butane"
 
 
 def test_a_censored_result_pulls_only_if_the_prediction_is_on_the_wrong_side(column):
