@@ -24,8 +24,8 @@ def run(
     **endpoints: str | None,
 ) -> None:
     """Serve a bundle, or the sensors of a configuration, until stopped."""
+    from softsensor.logs import configure_logging
     from softsensor.service.config import load_config
-    from softsensor.service.logs import configure_logging
     from softsensor.service.serve import serve
 
     given = {

@@ -1,0 +1,106 @@
+"""Frames in and predictions out, against plain MessagePack."""
+
+from collections import Counter
+
+import msgpack
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from softsensor.engine.predictions import Flag, Predictions
+from softsensor.errors import Refused
+from softsensor.tables import Mark
+from softsensor.wire.control import read_request
+from softsensor.wire.frames import FrameReader
+from softsensor.wire.predictions import PredictionWriter
+
+NUMBERS = st.floats() | st.integers(-(2**63), 2**64 - 1) | st.booleans()
+ANYTHING = st.recursive(
+    NUMBERS | st.none() | st.text(max_size=5) | st.binary(max_size=17),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3)
+    ),
+    max_leaves=6,
+)
+
+
+def read(bodies):
+    refused = []
+    return FrameReader(Counter(), refused.append).read(bodies), refused
+
+
+@given(
+    st.lists(st.dictionaries(st.sampled_from("abc"), NUMBERS | ANYTHING, min_size=1), max_size=6)
+)
+def test_each_value_is_read_by_itself(frames):
+    batches, refused = read(
+        msgpack.packb({"t": t, "values": each}) for t, each in enumerate(frames)
+    )
+    rows = [(tags, *row) for tags, block in batches for row in zip(*block, strict=True)]
+    assert not refused and [row[1] for row in rows] == list(range(len(frames)))
+    for frame, (tags, _, values, marks) in zip(frames, rows, strict=True):
+        numbers = [x if isinstance(x, int | float) else np.nan for x in frame.values()]
+        assert tags == tuple(frame) and np.array_equal(
+            values, np.array(numbers, float), equal_nan=True
+        )
+        texts = [not isinstance(x, int | float | None) for x in frame.values()]
+        assert (marks == Mark.TEXT).tolist() == texts
+
+
+@given(
+    st.dictionaries(
+        st.sampled_from(
+            ["t", "values", "quality", "seq", "source", "rows", "times", "tags", "marks"]
+        ),
+        ANYTHING,
+    )
+)
+def test_any_frame_is_either_read_or_refused(message):
+    batches, refused = read([msgpack.packb(message)])
+    assert len(batches) + len(refused) == 1
+
+
+@given(st.binary(max_size=40))
+def test_any_bytes_are_refused_cleanly_as_a_request(body):
+    try:
+        assert read_request(body).op
+    except Refused as error:
+        assert str(error)
+
+
+def test_a_tag_that_is_flagged_bad_without_a_value_is_bad():
+    frame = {"t": 1, "values": {"a": 1.0}, "quality": {"a": "Uncertain", "b": 0}}
+    ((tags, block),), _ = read([msgpack.packb(frame)])
+    assert (tags, block.marks.tolist()) == (("a", "b"), [[Mark.UNCERTAIN, Mark.BAD]])
+
+
+def test_a_name_that_is_not_utf8_costs_one_tag():
+    body = msgpack.packb({"t": 1, "values": {"a": 1.0, "zz": 2.0}}).replace(b"zz", b"\xff\xfe")
+    ((tags, block),), _ = read([body])
+    assert (tags[0], block.values[0, 0]) == ("a", 1.0)
+
+
+@given(
+    st.lists(st.text(min_size=1), min_size=1, max_size=20, unique=True),
+    st.integers(1, 12),
+    st.integers(1, 70_000),
+)
+def test_predictions_decode_to_their_numbers_however_many_are_written_at_once(outputs, rows, model):
+    rng, shape = np.random.default_rng(rows), (rows, len(outputs))
+    numbers, flags = rng.normal(size=(rows, 3, len(outputs))), np.zeros(shape, np.uint16)
+    numbers[0, :, 0], flags[0, 0] = np.nan, Flag.STOPPED | Flag.BAD
+    times, faults = rng.random(rows), np.zeros((rows, 1), np.uint8)
+    published = Predictions(
+        model, tuple(outputs), ("x",), times, numbers, flags, faults, np.ones((len(outputs), 1))
+    )
+    messages = [*map(msgpack.unpackb, PredictionWriter("s", outputs).each(published))]
+    found = [
+        [[each[part][name] for name in outputs] for part in ("values", "low", "high")]
+        for each in messages
+    ]
+    assert np.array_equal(np.array(found, float), numbers, equal_nan=True)
+    assert [(each["t"], each["model"]) for each in messages] == [(t, model) for t in times]
+    assert messages[0]["values"][outputs[0]] is None
+    assert [each.get("reasons") for each in messages] == [{outputs[0]: ["stopped"]}] + [None] * (
+        rows - 1
+    )
