@@ -14,7 +14,7 @@ from softsensor.cli.output import print_table
 ROWS, TESTED, SEEDS = 5000, 1000, 5
 BASELINE = "60 k-means units, tuned spread"
 ENTRIES: dict[str, dict[str, Any]] = {
-    BASELINE: {"recipe": "grid", "grid_units": [60]},
+    BASELINE: {"recipe": "grid", "units": 60},
     "plain": {"recipe": "plain"},
     "greedy": {"recipe": "greedy"},
     "grid": {"recipe": "grid"},

@@ -4,24 +4,12 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
-from softsensor.errors import ConfigError
 from softsensor.model.layer import Kernel
 from softsensor.model.tags import Running
-from softsensor.training.plugins import explain
+from softsensor.strict import Strict
 from softsensor.training.recipes import DEFAULT, RECIPES
-
-
-class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    @classmethod
-    def check(cls, values: Mapping[str, Any], source: str = "options") -> Self:
-        try:
-            return cls.model_validate(values)
-        except ValidationError as error:
-            raise ConfigError(f"{source}: {explain(error)}") from None
 
 
 class RunningCondition(Strict):
@@ -85,7 +73,12 @@ class TrainOptions(ClassicOptions):
         recipe = str(given.get("recipe", DEFAULT))
         if recipe not in RECIPES:
             raise ValueError(f"there is no recipe {recipe!r}; choose from {', '.join(RECIPES)}")
-        return RECIPES[recipe] | dict(given)
+        filled = RECIPES[recipe] | dict(given)
+        if filled.get("search") != "grid":
+            return filled
+        # A count or a spread that is given fixes that axis of the grid.
+        axes = {"grid_units": "units", "grid_spreads": "spread"}
+        return {axis: [given[name]] for axis, name in axes.items() if name in given} | filled
 
     @model_validator(mode="after")
     def _fits_its_recipe(self) -> Self:

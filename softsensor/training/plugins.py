@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from softsensor import api, strategies
 from softsensor.errors import ConfigError, PluginError
+from softsensor.strict import explain
 
 Kind = Literal["optimizer", "centre selector"]
 HOOKS: dict[Kind, tuple[str, type[api.Strategy]]] = {
@@ -71,15 +72,3 @@ class Registry:
             raise ConfigError(f"options of {kind} {name!r}: {explain(error)}") from None
         except TypeError as error:
             raise PluginError(f"{kind} {name!r} cannot be created: {error}") from None
-
-
-def explain(error: ValidationError) -> str:
-    """Pydantic's findings on one line."""
-    return "; ".join(
-        ".".join(map(str, each["loc"]))
-        + (": " if each["loc"] else "")
-        + ("unknown key" if each["type"] == "extra_forbidden" else each["msg"]).removeprefix(
-            "Value error, "
-        )
-        for each in error.errors()
-    )

@@ -16,7 +16,7 @@ from softsensor.model.tags import Tags
 from softsensor.model.windows import Windows
 from softsensor.tables import MAX_OUTPUTS, MAX_TAGS, Array, Frames, Lab, iso, standing
 from softsensor.training.assembly import believable, settle, untaught
-from softsensor.training.classic.design import design
+from softsensor.training.classic.design import SEARCHED, design
 from softsensor.training.classic.network import Network
 from softsensor.training.classic.scaling import to_unit_range
 from softsensor.training.diagnostics import diagnose, fitted_error, gap, merged
@@ -181,6 +181,8 @@ def _design(
     first = network([each[: _fitted(len(each.samples))] for each in lessons])
     progress(0.5, "Designing the network on all labs")
     final = network(lessons)
+    if host.options.search not in SEARCHED and host.options.optimizer != TrainOptions().optimizer:
+        warnings.append(f"{host.options.optimizer} was not used; give it work with --search.")
     if final.stuck:
         warnings.append(
             f"The search ended with {' and '.join(final.stuck)} stuck on a bound, so the best "

@@ -64,14 +64,14 @@ class Vector:
     def stuck(self, point: Array) -> list[str]:
         """Such as "7 of 10 widths", for each part that the bounds hold back. The least scale is
         no such case: it is how an input is switched off."""
-        slack = 1e-6 * (self.upper - self.lower)
+        slack = 0.005 * (self.upper - self.lower)
         low, high = point <= self.lower + slack, point >= self.upper - slack
         held = {
             name: (high if name == "scales" else low | high)[part]
             for name, part in self.parts.items()
         }
         return [
-            f"{each.sum()} of {len(each)} {name}"
+            f"{each.sum()} of {len(each)} {name.replace('centres', 'centre coordinates')}"
             for name, each in held.items()
             if each.mean() > STUCK_SHARE
         ]
