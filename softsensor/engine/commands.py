@@ -122,7 +122,7 @@ def _exported(lane: Lane) -> tuple[OutputModel, Samples]:
 
 
 def _change_bundle(sensor: Sensor, bundle: Bundle) -> None:
-    before = dict(zip(sensor.lanes, sensor.published_now(), strict=True))
+    before = sensor.stream.standing(sensor.clock)
     old_lanes, saved, past = sensor.lanes, sensor.stream.save(), sensor.stream.past
     past.flush()
     sensor.adopt(bundle, past.archive, past.layouts)
@@ -135,7 +135,7 @@ def _change_bundle(sensor: Sensor, bundle: Bundle) -> None:
             _carry_over(sensor, lane, entry)
         sensor.settle(lane, [], update=True)
     sensor.schedule()
-    sensor.blend_from(np.array([before[name] for name in sensor.lanes]), sensor.lanes.values())
+    sensor.stream.blend_from(before, sensor.clock)
 
 
 def _carry_over(sensor: Sensor, lane: Lane, entry: Entry) -> None:

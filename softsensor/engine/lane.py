@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,10 @@ from softsensor.engine.track import Track
 from softsensor.engine.upkeep import Upkeep
 from softsensor.model.bundle import MEMORY_LABS
 from softsensor.model.codec import stored
+from softsensor.model.job import Job
 from softsensor.model.output import OutputModel
 from softsensor.model.samples import Samples
+from softsensor.model.windows import Windows
 from softsensor.tables import Array, Lab
 
 USED = "matched to the frames at its sample time, and learned"
@@ -78,3 +80,28 @@ class Lane:
         older = self.memory[max(len(self.memory) + len(usable) - MEMORY_LABS, 0) :]
         samples = Samples.join([older, self.ledger.samples(usable)])
         return samples, ~np.isin(samples.keys, list(self.track.held))
+
+    def start_job(
+        self, options: dict[str, Any], windows: Windows, last_key: int, final_through: float
+    ) -> Job:
+        upkeep, model, usable = self.upkeep, self.track.model, self.ledger.usable
+        upkeep.start(usable[-1].lab.sampled_at if usable else -np.inf, last_key)
+        limits = np.array([model.state.region.low, model.state.region.high])
+        changed_at = np.inf if upkeep.changed_at is None else upkeep.changed_at
+        layer = next((member.layer for member in model.members if member.layer), None)
+        return Job(
+            upkeep.attempts, self.name, options, windows, limits,
+            *self.recent_samples(held=True), changed_at, final_through, layer,
+        )  # fmt: skip
+
+    def reopen(self, time: float) -> list[Entry]:
+        """The clock went back, so labs sampled from this time on wait for their frames again."""
+        self.upkeep.judged_from = min(self.upkeep.judged_from, time)
+        entries = [
+            Entry(entry.lab, entry.key, time)
+            for entry in (*self.ledger.usable, *self.ledger.idle)
+            if entry.lab.sampled_at >= time and not entry.lab.withdrawn
+        ]
+        for entry in entries:
+            self.ledger.put(entry)
+        return entries

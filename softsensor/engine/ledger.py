@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from softsensor.engine.stream import Moment
-from softsensor.errors import Refused
 from softsensor.model.bundle import MEMORY_LABS
 from softsensor.model.codec import stored
 from softsensor.model.output import residual
@@ -19,9 +18,6 @@ from softsensor.tables import Array, Lab
 stored(Lab)
 
 LabState = Literal["used", "pending", "held", "rejected", "duplicate"]
-
-MOST_WAITING = 10_000  # labs of one output that wait for their frames
-MOST_OPEN = 200_000  # labs of one output that can still be corrected
 
 
 class Receipt(NamedTuple):
@@ -86,27 +82,6 @@ class Ledger:
     def __len__(self) -> int:
         return self.retired + len(self.by_id) - sum(each.state == "rejected" for each in self.idle)
 
-    def objection(self, lab: Lab) -> Receipt | None:
-        """The receipt for a result that adds nothing to what the ledger has."""
-        known = self.by_id.get(lab.id)
-        if known is None:
-            if len(self.waiting) >= MOST_WAITING or len(self.by_id) >= MOST_OPEN:
-                raise Refused(f"too many labs of {lab.output} are open; check that frames arrive")
-            return None
-        standing = known.lab.revision
-        if lab.rank > known.lab.rank:
-            return None
-        if lab.rank < known.lab.rank:
-            return Receipt(lab.id, lab.output, "duplicate", f"revision {standing} already stands")
-        if _content(lab) != _content(known.lab):
-            advice = (
-                f"it differs from revision {standing}; send a correction as revision {standing + 1}"
-            )
-            return Receipt(lab.id, lab.output, "rejected", advice)
-        if known.state == "rejected":
-            return known.receipt
-        return Receipt(lab.id, lab.output, "duplicate", f"already received, and {known.state}")
-
     def put(self, entry: Entry) -> None:
         if known := self.by_id.get(entry.lab.id):
             self.remove(known)
@@ -158,7 +133,3 @@ class Ledger:
             self.remove(entry)
             self.retired += entry.state != "rejected"
         return gone
-
-
-def _content(lab: Lab) -> tuple[object, ...]:
-    return ("withdrawn",) if lab.withdrawn else (lab.sampled_at, lab.value, lab.censored)

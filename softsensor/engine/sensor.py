@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from softsensor.engine import intake
 from softsensor.engine.archive import Archive, Layout, MemoryArchive, Past
 from softsensor.engine.lane import Lane
 from softsensor.engine.ledger import Entry, Receipt
 from softsensor.engine.predictions import Predictions
-from softsensor.engine.settings import DAY, Settings
+from softsensor.engine.settings import Settings
 from softsensor.engine.stream import Stream
 from softsensor.engine.timeline import Step, Timeline
 from softsensor.engine.track import Track
@@ -24,7 +25,7 @@ from softsensor.errors import Refused
 from softsensor.model.bundle import Bundle
 from softsensor.model.codec import pack, stored
 from softsensor.model.job import Candidate, Job
-from softsensor.tables import Array, Block, Lab, iso
+from softsensor.tables import Block, Lab
 
 Event = dict[str, Any]
 VERSIONS_KEPT = 3
@@ -69,7 +70,7 @@ class Sensor:
         layout, coverage = Layout.of(self.bundle), self.settings.coverage
         if not layouts or pack(layout) != pack(layouts[-1]):
             layouts += (layout,)
-        self.stream = Stream(self.bundle, Past(archive, layouts), coverage)
+        self.stream = Stream(self.bundle, Past(archive, layouts), self.settings)
         pairs = zip(bundle.outputs, bundle.memory, strict=True)
         self.lanes = {model.name: Lane.starting(model, memory, coverage) for model, memory in pairs}
         self._due = self._next_tidy = -np.inf
@@ -176,11 +177,7 @@ class Sensor:
         for lane in self.lanes.values():
             for track in self.tracks(lane):
                 track.rewind(time)
-            for entry in [*lane.ledger.usable, *lane.ledger.idle]:
-                if entry.lab.sampled_at >= time and not entry.lab.withdrawn:
-                    self.changed[entry.key] = again = Entry(entry.lab, entry.key, time)
-                    lane.ledger.put(again)
-            lane.upkeep.judged_from = min(lane.upkeep.judged_from, time)
+            self.changed |= {entry.key: entry for entry in lane.reopen(time)}
             self.settle(lane, [])
 
     # Labs
@@ -195,22 +192,9 @@ class Sensor:
         if lab.output not in self.lanes:
             lab = lab._replace(output=self.bundle.aliases.get(lab.output, lab.output))
         ledger, horizon = self.lane(lab.output).ledger, self.settings.horizon
-        if objection := ledger.objection(lab):
-            return objection
-        known = ledger.by_id.get(lab.id)
-        if lab.withdrawn and known:
-            lab = lab._replace(sampled_at=known.lab.sampled_at)
-        elif np.isnan(lab.sampled_at):  # a withdrawal that has overtaken its result
-            lab = lab._replace(sampled_at=max(self.clock, 0.0))
-        earliest = min(lab.sampled_at, known.lab.sampled_at if known and known.moment else np.inf)
-        limit = f"the horizon of {horizon / DAY:g} days"
-        if earliest <= max(self.clock - horizon, self.final_through):
-            reason = f"too late: sampled at {iso(earliest)}, beyond {limit}"
-        elif lab.sampled_at > self.clock + horizon > -np.inf:
-            reason = f"sampled at {iso(lab.sampled_at)}, ahead of the frames by more than {limit}"
-        else:
-            return Entry(lab, self.last_key + 1, earliest)
-        return Receipt(lab.id, lab.output, "rejected", reason)
+        return intake.review(
+            lab, ledger, self.last_key + 1, self.clock, horizon, self.final_through
+        )
 
     def accept(self, entry: Entry) -> Receipt:
         lane, self.last_key = self.lanes[entry.lab.output], max(self.last_key, entry.key)
@@ -231,13 +215,15 @@ class Sensor:
         """Find the plant's state for an entry that is not in the ledger, and put it there."""
         lab = entry.lab
         if lab.withdrawn:
-            entry.settle("used", "withdrawn; the weights are as if it had never come")
+            entry.settle("used", "withdrawn, and unlearned unless a bundle was trained on it")
         elif lane.was_trained_on(lab):
             entry.settle("duplicate", "the bundle was trained on it")
         elif isinstance(moment := self.stream.moment(self._index(lane), lab.sampled_at), str):
             entry.settle("rejected", moment)
         else:
-            if self.learning:
+            if lab.sampled_at <= lane.track.since:
+                entry.settle("used", "kept for retraining; the live model begins after it", moment)
+            elif self.learning:
                 entry.settle("pending", "waiting for the next update of the weights", moment)
             else:
                 mode = "locked" if self.settings.locked else "frozen"
@@ -279,7 +265,7 @@ class Sensor:
     def report(self, entries: Iterable[Entry]) -> None:
         for entry in dict.fromkeys(entries):
             self.changed[entry.key] = entry
-            self.say("lab", **lab_fields(entry.lab), state=entry.state, reason=entry.reason)
+            self.say("lab", **intake.lab_fields(entry.lab), state=entry.state, reason=entry.reason)
 
     def serve(self, lane: Lane) -> None:
         self.stream.serve(
@@ -302,21 +288,14 @@ class Sensor:
     def next_job(self) -> Job | None:
         """A retrain to start, if one is due. Answer it with `finish` or `fail`."""
         lane = self.wants_retrain()
-        return self._job(lane) if lane else None
-
-    def _job(self, lane: Lane) -> Job:
-        upkeep, region = lane.upkeep, lane.track.model.state.region
-        samples, trusted = lane.recent_samples(held=True)
-        usable = lane.ledger.usable
-        upkeep.start(usable[-1].lab.sampled_at if usable else -np.inf, self.last_key)
-        self.say("retrain_started", output=lane.name, cause=upkeep.wanted, labs=len(samples))
-        options = dict(self.bundle.options) | self.retrain_options
-        changed_at = np.inf if upkeep.changed_at is None else upkeep.changed_at
-        return Job(
-            upkeep.attempts, lane.name, options, self.bundle.windows,
-            np.array([region.low, region.high]), samples, trusted, changed_at, self.final_through,
-            next((member.layer for member in lane.track.model.members if member.layer), None),
-        )  # fmt: skip
+        if lane is None:
+            return None
+        options = {**self.bundle.options, **self.retrain_options}
+        job = lane.start_job(options, self.bundle.windows, self.last_key, self.final_through)
+        self.say(
+            "retrain_started", output=lane.name, cause=lane.upkeep.wanted, labs=len(job.samples)
+        )
+        return job
 
     def expects(self, job: Job) -> bool:
         """False once a command has made the job pointless."""
@@ -348,32 +327,11 @@ class Sensor:
         self.version = self.last_version = self.last_version + 1
 
     def switch(self, lane: Lane, track: Track) -> None:
-        before = self.published_now()
+        before = self.stream.standing(self.clock)
         lane.track = track
         lane.upkeep.changed_model()
         if self.learning:
             track.sync(lane.ledger)
             self.report(lane.mark(lane.ledger.after(track.since)))
         self.serve(lane)
-        self.blend_from(before, [lane])
-
-    def published_now(self) -> Array:
-        """What the latest frame would get from the models being served."""
-        outputs = self.stream.grader.outputs
-        left = ((outputs["blend_until"] - max(self.clock, 0)) / outputs["blend_time"]).clip(0, 1)
-        return self.stream.values_at(self.clock) + outputs["offset"] * left
-
-    def blend_from(self, before: Array, lanes: Iterable[Lane]) -> None:
-        offsets = np.nan_to_num(before - self.stream.values_at(self.clock))
-        seconds = self.settings.blend or max(10 * self.bundle.tags.period, 60.0)
-        for index in map(self._index, lanes):
-            self.stream.grader.blend(index, offsets[index], max(self.clock, 0), seconds)
-
-
-def lab_fields(lab: Lab) -> dict[str, Any]:
-    """A lab as events and the audit trail give it."""
-    fields = {"id": lab.id, "output": lab.output, "revision": lab.revision}
-    if lab.withdrawn:
-        return fields | {"withdrawn": True}
-    censored = {"censored": lab.censored} if lab.censored else {}
-    return fields | {"sampled_at": lab.sampled_at, "value": lab.value} | censored
+        self.stream.blend_from({lane.name: before[lane.name]}, self.clock)

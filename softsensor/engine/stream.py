@@ -1,6 +1,5 @@
 """The path of a frame: screen, window features, model, grade, archive."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from softsensor.engine.archive import Past, inputs
 from softsensor.engine.grading import Grader
 from softsensor.engine.predictions import Flag, Predictions
+from softsensor.engine.settings import Settings
 from softsensor.model.bundle import Bundle
 from softsensor.model.codec import stored
 from softsensor.model.output import OutputModel
@@ -39,11 +39,12 @@ class SavedStream(NamedTuple):
 
 
 class Stream:
-    def __init__(self, bundle: Bundle, past: Past, coverage: float) -> None:
+    def __init__(self, bundle: Bundle, past: Past, settings: Settings) -> None:
         self._bundle, self.past = bundle, past
         self._names = bundle.output_names, bundle.tags.names
         self.screen, self._trail = Screen(bundle.tags), self._new_trail()
-        self.grader = Grader(bundle.tags, bundle.windows, len(bundle.outputs), coverage)
+        self.grader = Grader(bundle.tags, bundle.windows, len(bundle.outputs), settings.coverage)
+        self._blend_seconds = settings.blend or max(10 * bundle.tags.period, 60.0)
         self._models, self._predictor = list(bundle.outputs), Predictor(bundle.outputs)
         self._stale = False
 
@@ -124,12 +125,27 @@ class Stream:
         trail.extend(times[:end], values[:end], doubt[:end])
         return rows[before], trail.means(at, values[held]), trail.doubts(at, doubt[held])
 
-    def values_at(self, time: float, models: Sequence[OutputModel] | None = None) -> Array:
-        """What these models, or those being served, make of a past moment; NaN if unknown."""
-        models, recalled = models or self._models, self._recall(time)
-        if recalled is None:
-            return np.full(len(models), np.nan)
-        return Predictor(models).predict(np.array([time]), recalled[1])[0][0]
+    def _values_at(self, time: float) -> Array:
+        """What the models being served make of a past moment; NaN if it is unknown."""
+        if (recalled := self._recall(time)) is None:
+            return np.full(len(self._models), np.nan)
+        return Predictor(self._models).predict(np.array([time]), recalled[1])[0][0]
+
+    def standing(self, clock: float) -> dict[str, float]:
+        """Each output as the latest frame would get it now."""
+        outputs = self.grader.outputs
+        left = ((outputs["blend_until"] - max(clock, 0)) / outputs["blend_time"]).clip(0, 1)
+        values = self._values_at(clock) + outputs["offset"] * left
+        return dict(zip(self._names[0], values.tolist(), strict=True))
+
+    def blend_from(self, before: dict[str, float], clock: float) -> None:
+        """After a change of model, start these outputs from where they stood."""
+        for index, (name, value) in enumerate(
+            zip(self._names[0], self._values_at(clock), strict=True)
+        ):
+            if name in before:
+                offset = float(np.nan_to_num(before[name] - value))
+                self.grader.blend(index, offset, max(clock, 0), self._blend_seconds)
 
     def save(self) -> SavedStream:
         outputs = self.grader.outputs

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from softsensor.engine import commands
+from softsensor.engine.intake import lab_fields
 from softsensor.engine.ledger import Receipt
-from softsensor.engine.sensor import lab_fields
 from softsensor.engine.status import status
 from softsensor.errors import Refused, SoftsensorError
 from softsensor.model.bundle import MAX_BYTES, Bundle

@@ -5,7 +5,7 @@ import pytest
 
 from softsensor.backtest.plant import simulate
 from softsensor.backtest.replay import replay
-from softsensor.engine import commands
+from softsensor.engine import commands, monitor
 from softsensor.engine.sensor import Sensor
 from softsensor.engine.settings import Settings
 from softsensor.engine.status import status
@@ -70,13 +70,14 @@ def test_drift_is_detected_after_a_day_of_missing_data(column):
     )
 
 
-def test_a_slow_creep_that_the_weights_follow_is_still_noticed(column):
+@pytest.mark.parametrize("creep", [0.003, -0.003, 0.0])
+def test_a_creep_that_the_weights_follow_is_noticed_by_their_movement(column, creep, monkeypatch):
+    monkeypatch.setattr(monitor, "ALARM", np.inf)  # as if the errors had shown nothing
     start = column.frames.times[0]
-    labs = [x._replace(value=x.value + (x.sampled_at - start) / 600 * 0.003) for x in column.labs]
+    labs = [x._replace(value=x.value + (x.sampled_at - start) / 600 * creep) for x in column.labs]
     run = replay(column.bundle, column.frames, [x for x in labs if x.output == "butane"], WATCHING)
-    assert [event["cause"] for event in run.events if event["kind"] == "drift"][:1] == [
-        "adaptation"
-    ]
+    causes = {event["cause"] for event in run.events if event["kind"] == "drift"}
+    assert causes == ({"adaptation"} if creep else set())
 
 
 def test_a_stable_plant_stays_within_the_budget_of_false_alarms():
