@@ -51,13 +51,14 @@ class Watcher:
         if folder.stamp_of(path) != stamp:
             return False
         if unfinished and still < folder.UNFINISHED_WAIT * self._config.settle:
+            self._throttle.warn("file_waits", file=path.name, reason="its last line has no end")
             return False
         # With other settings the same file may hold other results.
         settings = self._config.model_dump_json(include={"outputs", "reading"})
-        if state.recall("file", digest) == settings:
+        export = Export(path.name, digest, stamp.modified, self._completed(path, data))
+        if state.recall("file", digest) == settings and not export.completes:
             return True
         labs, notes = folder.results(path.name, data, self._config)
-        export = Export(path.name, digest, stamp.modified, self._completed(path, data))
         overrule: Overrule = "equal" if (self._backlog or {}).get(path) == stamp else "any"
         with state.transaction():
             found = sorted(news(labs, export, state), key=lambda each: each[0].sampled_at)
@@ -71,7 +72,7 @@ class Watcher:
 
     def _completed(self, path: Path, data: bytes) -> str | None:
         size, digest = self._state.recall("unfinished", path.name) or (0, None)
-        return digest if sha256(data[:size]).hexdigest() == digest else None
+        return digest if size < len(data) and sha256(data[:size]).hexdigest() == digest else None
 
 
 def run(config: LabsConfig) -> None:

@@ -72,7 +72,7 @@ class Link:
     def _message(self, client: paho.Client, _: Any, message: paho.MQTTMessage) -> None:
         """The broker has its acknowledgement only when this returns, with a lab on the disk."""
         try:
-            self._intake.take(message.topic, message.payload, bool(message.retain))
+            self._intake.take(message.topic, bytes(message.payload), bool(message.retain))
         except Refused as error:
             self._warn("message_refused", topic=message.topic, reason=str(error))
 

@@ -30,7 +30,7 @@ class Intake:
         self._last_time = 0.0
 
     def subscriptions(self) -> list[tuple[str, int]]:
-        """At QoS 0 a broker keeps nothing for us while we are away, as is right for all but labs."""
+        """Only labs have QoS 1, so they are all that a broker keeps for us while we are away."""
         live = dict.fromkeys([*self._config.frames, *self._tags], 0)
         return list((live | dict.fromkeys(self._config.labs, 1)).items())
 

@@ -10,7 +10,16 @@ from asyncua import ua
 from softsensor.bridges.checks import CLOCK_SECONDS, Finding, check_clock, check_runtime
 from softsensor.bridges.opcua.config import OpcuaConfig
 from softsensor.bridges.opcua.reading import reading_of, seconds_of, stamp_of
-from softsensor.bridges.opcua.session import LINK_ERRORS, describe, plain, read, resolve, session
+from softsensor.bridges.opcua.session import (
+    LINK_ERRORS,
+    describe,
+    plain,
+    read,
+    resolve,
+    session,
+    standard_node,
+    status_of,
+)
 from softsensor.bridges.opcua.writing import node_types
 from softsensor.tables import iso
 
@@ -31,7 +40,7 @@ async def _check_server(config: OpcuaConfig) -> list[Finding]:
     server, write, texts = config.server, config.write, config.read_nodes()
     async with session(server) as client:
         nodes = await resolve(client, [*texts, *(write.nodes() if write else ())])
-        (clock,) = await read(client, [ua.NodeId(ua.ObjectIds.Server_ServerStatus_CurrentTime)])
+        (clock,) = await read(client, [standard_node(ua.ObjectIds.Server_ServerStatus_CurrentTime)])
         now = seconds_of(plain(clock)) or 0.0
         ahead = now - time.time()
         data = dict(zip(texts, await read(client, [nodes[text] for text in texts]), strict=True))
@@ -54,10 +63,10 @@ async def _check_server(config: OpcuaConfig) -> list[Finding]:
 
 
 def _check_value(what: str, data: ua.DataValue, now: float, stale_after: float | None) -> Finding:
-    reading, stamp, status = reading_of(data), stamp_of(data), data.StatusCode
+    reading, stamp, status = reading_of(data), stamp_of(data), status_of(data)
     if not status.is_good():
-        level = "problem" if status.name.startswith(MISTAKES) else "warning"
-        return Finding(level, f"{what} is {status.name}")  # type: ignore[arg-type]
+        is_mistake = status.name.startswith(MISTAKES)
+        return Finding("problem" if is_mistake else "warning", f"{what} is {status.name}")
     if reading.value is None:
         return Finding("problem", f"{what} is not a number: {str(plain(data))[:40]!r}")
     text = f"{what} is {reading.value:g}" + (f", stamped {iso(stamp)}" if stamp else "")

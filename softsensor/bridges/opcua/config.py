@@ -2,6 +2,7 @@
 
 import re
 from typing import Annotated, Literal, Self
+from urllib.parse import urlparse
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -20,7 +21,7 @@ def _node(text: str) -> str:
 def _url(text: str) -> str:
     if "@" in text:
         raise ValueError("a login does not belong in the URL; give it under [server.login]")
-    if not re.fullmatch(r"opc\.tcp://[^/]+:\d{1,5}(/.*)?", text):
+    if not (text.startswith("opc.tcp://") and urlparse(text).hostname and urlparse(text).port):
         raise ValueError("write it as opc.tcp://HOST:4840")
     return text
 

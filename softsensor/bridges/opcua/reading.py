@@ -10,7 +10,7 @@ from asyncua import Client, ua
 
 from softsensor.bridges.inbound import BAD, HeldTags, Reading
 from softsensor.bridges.opcua.config import OpcuaConfig
-from softsensor.bridges.opcua.session import NODES_AT_ONCE, plain, read
+from softsensor.bridges.opcua.session import NODES_AT_ONCE, plain, read, standard_node, status_of
 from softsensor.bridges.outbox import Outbox
 from softsensor.bridges.state import State
 from softsensor.logs import log
@@ -22,7 +22,7 @@ SETTLE_SECONDS = 1.0  # for a result's sample time, which is written apart from 
 
 def reading_of(data: ua.DataValue) -> Reading:
     """A bad value often carries a plausible number, so the status code decides."""
-    value, status = plain(data), data.StatusCode or ua.StatusCode()
+    value, status = plain(data), status_of(data)
     if status.is_bad() or not isinstance(value, int | float) or not math.isfinite(value):
         return BAD
     return Reading(float(value), "good" if status.is_good() else "uncertain")
@@ -89,10 +89,13 @@ class Subscriber:
 
     async def add_unknown(self) -> dict[int, ua.StatusCode]:
         """Try the nodes not yet subscribed to: a server that has just started may lack some."""
-        refused, indices = {}, list(self._unknown)
+        refused: dict[int, ua.StatusCode] = {}
+        indices = list(self._unknown)
         for first in range(0, len(indices), NODES_AT_ONCE):
             part = indices[first : first + NODES_AT_ONCE]
-            answers = await self._subscription.create_monitored_items(map(self._unknown.get, part))
+            answers = await self._subscription.create_monitored_items(
+                self._unknown[i] for i in part
+            )
             refused |= {
                 i: a for i, a in zip(part, answers, strict=True) if isinstance(a, ua.StatusCode)
             }
@@ -102,7 +105,7 @@ class Subscriber:
     async def _ask_server(self) -> None:
         ids = ua.ObjectIds
         wanted = ids.Server_ServerStatus_State, ids.Server_ServerStatus_CurrentTime
-        nodes = [ua.NodeId(each) for each in (*wanted, ids.Server_ServerStatus_StartTime)]
+        nodes = [standard_node(each) for each in (*wanted, ids.Server_ServerStatus_StartTime)]
         state, now, started = map(plain, await read(self._client, nodes))
         if state != ua.ServerState.Running:
             raise ConnectionError(f"the server is not running; its state is {state}")
@@ -157,7 +160,7 @@ class Subscriber:
         sampled_at: float | None = result.shown_at - (analyser.delay or 0)
         if analyser.sampled_at:
             (data,) = await read(self._client, [self._nodes[analyser.sampled_at]])
-            sampled_at = seconds_of(plain(data)) if data.StatusCode.is_good() else None
+            sampled_at = seconds_of(plain(data)) if status_of(data).is_good() else None
         if sampled_at is None or abs(result.value) >= 1e100:
             reason = "it needs a good DateTime as its sample time, and a value below 1e100"
             log.error("result_unusable", output=result.output, value=result.value, reason=reason)

@@ -3,25 +3,30 @@
 import logging
 import os
 import socket
+from asyncio import CancelledError
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from asyncua import Client, ua
 from asyncua.crypto import cert_gen, security_policies, uacrypto
 from cryptography import x509
+from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from softsensor.bridges.opcua.config import Server
 from softsensor.errors import ConfigError
 
-LINK_ERRORS = (OSError, ua.UaError)  # a timeout is an OSError
+# A timeout is an OSError, and asyncua cancels the requests that are open when it hangs up.
+LINK_ERRORS = (OSError, ua.UaError, InvalidSignature, CancelledError)
 NODES_AT_ONCE = 100  # servers limit the nodes in one request, seldom to fewer
 SESSION_SECONDS = 60  # until the server frees a session that we could not close
 CERTIFICATE_DAYS = 3650
+TRUST_US = "have the server trust our certificate"
 
-logging.getLogger("asyncua").setLevel(logging.CRITICAL)  # we say what went wrong, once
+logging.getLogger("asyncua").setLevel(logging.CRITICAL + 1)  # we say what went wrong, once
 
 
 def make_certificate(server: Server) -> None:
@@ -96,14 +101,14 @@ async def session(server: Server) -> AsyncIterator[Client]:
     try:
         await client.connect()
     except LINK_ERRORS as error:
-        raise ConnectionError(await _diagnose(server) or describe(error)) from None
+        raise ConnectionError(await _diagnose(server, error) or describe(error)) from None
     try:
         yield client
     finally:
         await client.disconnect()
 
 
-async def _diagnose(server: Server) -> str | None:
+async def _diagnose(server: Server, error: BaseException) -> str | None:
     """A server that cannot decrypt our greeting just hangs up, so ask it what it offers."""
     if server.security == "none":
         return None
@@ -120,13 +125,15 @@ async def _diagnose(server: Server) -> str | None:
         offered = uacrypto.x509_from_der(offers[server.security].ServerCertificate)
         if offered != await _certificate(server.server_certificate):
             return f"the server's certificate is not the trusted {server.server_certificate}"
+        if not isinstance(error, ua.UaStatusCodeError):
+            return f"the secure channel failed ({describe(error)}); {TRUST_US}"
     return None
 
 
-def describe(error: Exception) -> str:
+def describe(error: BaseException) -> str:
     text = str(error) or "no answer in time"
     if "Certificate" in text or "SecurityChecks" in text:
-        return f"{text}; have the server trust our certificate"
+        return f"{text}; {TRUST_US}"
     return f"{text}; check [server.login]" if "Identity" in text or "UserAccess" in text else text
 
 
@@ -160,5 +167,13 @@ async def read(
     return found
 
 
-def plain(data: ua.DataValue) -> object:
+def plain(data: ua.DataValue) -> Any:
     return data.Value.Value if data.Value else None
+
+
+def status_of(data: ua.DataValue) -> ua.StatusCode:
+    return data.StatusCode or ua.StatusCode()  # good is left out on the wire
+
+
+def standard_node(number: int) -> ua.NodeId:
+    return ua.NodeId(ua.Int32(number))

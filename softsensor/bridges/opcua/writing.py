@@ -9,7 +9,7 @@ from asyncua import Client, ua
 
 from softsensor.bridges.config import Runtime
 from softsensor.bridges.opcua.config import Write
-from softsensor.bridges.opcua.session import NODES_AT_ONCE, plain, read
+from softsensor.bridges.opcua.session import NODES_AT_ONCE, plain, read, standard_node, status_of
 from softsensor.bridges.outbound import LOST, follow
 from softsensor.client import Message
 from softsensor.logs import Throttle
@@ -91,9 +91,9 @@ async def node_types(
     kinds = await read(client, ids, ua.AttributeIds.DataType)
     rights = await read(client, ids, ua.AttributeIds.UserAccessLevel)
     for (text, role), kind, right in zip(roles.items(), kinds, rights, strict=True):
-        fitting = [each for each in TYPES[role] if ua.NodeId(each.value) == plain(kind)]
-        if not kind.StatusCode.is_good():
-            problems.append(f"{text}: {kind.StatusCode.name}")
+        fitting = [each for each in TYPES[role] if standard_node(each.value) == plain(kind)]
+        if not status_of(kind).is_good():
+            problems.append(f"{text}: {status_of(kind).name}")
         elif not fitting:
             names = ", ".join(sorted(each.name for each in TYPES[role]))
             problems.append(f"{text}: a {role} node must be one of {names}")
@@ -111,6 +111,7 @@ class Writer:
         self._write, self._client, self._nodes = write, client, nodes
         self._types: dict[str, Type] = {}
         self._written: dict[str, Estimate] = {}
+        self._levels: dict[str, int] = {}
         self._plain: set[str] = set()  # nodes that take no status code
         self._throttle, self._next_beat, self._count = Throttle(), 0.0, 0
 
@@ -135,32 +136,40 @@ class Writer:
             )
 
     async def put(self, estimates: dict[str, Estimate]) -> bool:
-        """Whether every node took its value."""
+        """Whether each node took its value. Quality falls before the numbers, and rises after."""
         targets = {name: self._write.outputs[name] for name in estimates}
-        worse = {name: new.quality for name, new in estimates.items() if new.quality != "good"}
-        failed = await self._send_qualities(worse)
-        numbers = {
-            node: (getattr(estimates[name], role), STATUS[estimates[name].quality])
+        qualities = {name: new.quality for name, new in estimates.items()}
+        await self._send_qualities(
+            {n: new for n, new in qualities.items() if LEVELS[new] < self._levels.get(n, 2)}
+        )
+        # With no quality to qualify it, a number is not written.
+        shown = {
+            name: estimates[name] if target.quality in self._types else NO_ESTIMATE
             for name, target in targets.items()
-            for role, node in target.nodes().items()
-            if role != "quality" and (target.quality in self._types or name in worse)
         }
-        failed |= await self._send(numbers)
-        broken = [name for name, each in targets.items() if failed & {*each.nodes().values()}]
-        rest = {name: "good" for name in estimates if name not in worse}
-        return not failed | await self._send_qualities(rest | dict.fromkeys(broken, "bad"))
+        failed = await self._send(
+            {
+                node: (getattr(shown[name], role), STATUS[shown[name].quality])
+                for name, target in targets.items()
+                for role, node in target.nodes().items()
+                if role != "quality"
+            }
+        )
+        qualities |= {name: "bad" for name, t in targets.items() if failed & {*t.nodes().values()}}
+        return not failed | await self._send_qualities(qualities)
 
     async def _send_qualities(self, qualities: dict[str, str]) -> set[str]:
         values = {}
         for name, word in qualities.items():
-            node = self._write.outputs[name].quality
+            node, self._levels[name] = self._write.outputs[name].quality, LEVELS[word]
             forms: dict[Any, Any] = {Type.String: word, Type.Boolean: word == "good"}
             values[node] = forms.get(self._types.get(node), LEVELS[word]), 0
         return await self._send(values)
 
     async def _send(self, values: dict[str, tuple[Any, int]]) -> set[str]:
         """Write a value and a status code to each node. Returns those that did not take it."""
-        known, refused = [node for node in values if node in self._types], {}
+        known = [node for node in values if node in self._types]
+        refused: dict[str, str] = {}
         for first in range(0, len(known), NODES_AT_ONCE):
             part = known[first : first + NODES_AT_ONCE]
             items = [self._item(node, *values[node]) for node in part]
@@ -177,6 +186,6 @@ class Writer:
         kind = self._types[node]
         if kind == Type.Float and abs(value) > 3.4e38:
             value = math.nan
-        code = ua.StatusCode(status) if status and node not in self._plain else None
+        code = ua.StatusCode(ua.UInt32(status)) if status and node not in self._plain else None
         data = ua.DataValue(ua.Variant(float(value) if kind in FLOATS else value, kind), code)
         return ua.WriteValue(self._nodes[node], ua.AttributeIds.Value, Value=data)

@@ -1,0 +1,100 @@
+"""`play` and `watch` with a real runtime."""
+
+import csv
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from softsensor.backtest.replay import replay
+from softsensor.bridges import playing
+from softsensor.bridges.recording import recording
+from softsensor.data import write_labs, write_table
+from softsensor.engine.settings import Settings
+from softsensor.errors import ConfigError
+from softsensor.tables import Frames, iso
+from tests.bridges.rig import write_toml
+from tests.live import PATIENCE, Live, softsensor
+
+HORIZON = 7200  # 120 rows, so frames that ran ahead would cost labs at once
+
+
+def test_playing_at_full_speed_gives_what_replay_gives(column, bundle_file, tmp_path, monkeypatch):
+    whole, start = column.plant.frames, column.frames.times[0]
+    kept = np.r_[0:2800, 3000:3300]  # with a jump in time, which must be confirmed
+    frames = Frames(whole.times[kept], whole.tags, whole.values[kept])
+    files = {name: tmp_path / f"{name}.csv" for name in ("frames", "labs", "out")}
+    write_table(files["frames"], frames.times, dict(zip(frames.tags, frames.values.T, strict=True)))
+    write_labs(files["labs"], column.plant.labs)
+    settings = Settings(horizon=HORIZON, retrain=False)
+    expected = replay(column.bundle, frames.between(start), column.labs, settings)
+    sensor = {"bundle": bundle_file, "horizon": HORIZON, "retrain": False}
+    config = write_toml(tmp_path / "plant.toml", sensors={"column": sensor})
+
+    with Live(config, tmp_path / "runtime") as live:
+        watch = ["watch", "--predictions", live.predictions, "--control", live.control]
+        call = [sys.executable, "-m", "softsensor", *watch, "--count"]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        with (
+            subprocess.Popen([*call, "600", "--duration=4m", "--out", files["out"]], **pipes) as a,
+            subprocess.Popen([*call, "1", "--duration=4m"], **pipes) as shower,
+        ):
+            assert a.stderr.readline() == shower.stderr.readline() == "Watching.\n"
+            play = ["play", files["frames"], "--labs", files["labs"], "--from", iso(start)]
+            play += ["--frames", live.frames, "--control", live.control]
+            done = softsensor(*play)
+            assert done.returncode == 0 and "Sent 600 frames" in done.stdout, done.stderr
+            assert "state=used" in a.communicate(timeout=PATIENCE)[0]
+            shown = shower.communicate(timeout=PATIENCE)[0].splitlines()[-1]
+        assert shown.startswith(
+            f"{iso(start)}  column  butane {expected.values('butane')[0]:.4g} ["
+        )
+        assert "start after that with --from" in softsensor(*play).stderr
+
+        # At 60 times real time, frames that are a minute apart leave a second apart.
+        clock = Clock()
+        monkeypatch.setattr(playing, "time", clock)
+        client, sent = live.client, []
+        send = client.send_rows
+        client.send_rows = lambda times, *more: (sent.append(clock.now), send(times, *more))
+        playing.play(client, whole.rows(3300, 3304), [], speed=60)
+        assert sent == pytest.approx([0, 1, 2, 3], abs=0.2)
+
+    with files["out"].open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["time"] for row in rows] == [iso(time) for time in expected.times]
+    for name, values in expected.columns().items():
+        recorded = [row[name] for row in rows]
+        if name.endswith("_quality"):
+            assert recorded == list(values)
+        else:
+            np.testing.assert_allclose([float(x or "nan") for x in recorded], values, rtol=1e-6)
+
+
+class Clock:
+    """Only the long sleeps, which set the pace, move it."""
+
+    now = 0.0
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += seconds * (seconds > 0.5)
+
+
+def test_a_recording_is_continued_and_nothing_else_is_overwritten(tmp_path):
+    file, name = tmp_path / "out.csv", "=cmd"
+    numbers = {part: {name: None} for part in ("values", "low", "high")}
+    for t in (0, 60):
+        with recording(file, [name]) as record:
+            record({"t": t, "quality": {name: "bad"}} | numbers)
+    lines = [
+        "time,'=cmd,'=cmd_low,'=cmd_high,'=cmd_quality",
+        "1970-01-01T00:00:00Z,,,,bad",
+        "1970-01-01T00:01:00Z,,,,bad",
+    ]
+    with pytest.raises(ConfigError, match="other columns"), recording(file, ["butane"]):
+        pass
+    assert file.read_text().splitlines() == lines
