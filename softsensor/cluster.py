@@ -3,8 +3,9 @@
 import logging
 import pickle
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
 
@@ -32,7 +33,8 @@ def check_scheduler(address: str) -> None:
             "tcp://HOST:8786"
         )
     # Dask's own tracebacks would break up our log. Each failure reaches us as an exception too.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
+    for name in ("distributed", "distributed.client", "tornado.application"):
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     warnings.filterwarnings("ignore", module="distributed")
 
 
@@ -56,24 +58,35 @@ class Cluster:
 
     def threads(self) -> int:
         """How many calls the present workers can run at once."""
-        return sum(self._client.nthreads().values())
+        with self._connected():
+            return sum(self._client.nthreads().values())
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
         # As bytes, because Dask would otherwise search the arguments for tasks, and rebuild them.
         call = pickle.dumps((function, arguments))
-        return self._client.submit(_call, version("softsensor"), call, pure=False)
+        with self._connected():
+            return self._client.submit(_call, version("softsensor"), call, pure=False)
 
     def result(self, future: Any) -> Any:
         """Wait for a call. If its worker is lost, Dask first tries it on others."""
         from distributed import KilledWorker
 
         try:
-            return future.result()
+            with self._connected():
+                return future.result()
         except KilledWorker:
             raise SoftsensorError(
                 "each Dask worker that took the job died; see whether they have enough memory"
             ) from None
-        except (CancelledError, ConnectionError, TimeoutError):
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        """Dask reports a lost scheduler in many ways, depending on the moment."""
+        try:
+            yield
+        except Exception as error:
+            if self._client.status == "running" and not isinstance(error, CancelledError):
+                raise
             raise SoftsensorError(f"lost the Dask scheduler at {self._address}") from None
 
 
