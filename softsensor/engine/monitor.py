@@ -1,7 +1,5 @@
 """Judge what was published against the labs that came later: interval width, and drift."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from softsensor.engine.ledger import Ledger
@@ -10,7 +8,10 @@ from softsensor.tables import Array
 CALIBRATION_LABS = 120
 FEEDBACK = 0.7  # share of a shortfall in coverage that is added to the quantile aimed at
 
-BASELINE_LABS, SUSPECT_LABS, RECENT_LABS = 300, 60, 25
+BASELINE_LABS, SUSPECT_LABS, RECENT_LABS = 600, 60, 25
+# With steady normal errors, one stretch in ten passes STEADY times their level, even without
+# its largest error, which may be a mistyped lab.
+STRETCH_LABS, STEADY = 20, 1.1
 # The test weighs "the error has doubled" against "it has not". With normal errors, evidence of
 # ALARM builds up by chance less than once in 10,000 labs, and from a doubling in about 15.
 ALARM = 9.0
@@ -42,18 +43,22 @@ def level(errors: Array) -> float:
     return mean**0.5
 
 
-class Finding(NamedTuple):
-    evidence: float
-    changed_at: float
-    usual: float  # the level of the errors before
+def tolerated(errors: Array, floor: float) -> float:
+    """The level that errors like these may have. On a plant whose errors come in bursts it is
+    that of the bursts, or each one would be taken for drift."""
+    usual = max(level(errors), floor)
+    squares = np.minimum(errors[len(errors) % STRETCH_LABS :] ** 2, (2 * CAP * usual) ** 2)
+    stretches = np.sort(np.sort(squares.reshape(-1, STRETCH_LABS))[:, :-1].mean(axis=1))
+    burst = stretches[int(0.9 * (len(stretches) - 1))] ** 0.5 if len(stretches) else 0.0
+    # The level itself is only an estimate.
+    return max(usual * (1 + 0.8 / len(errors) ** 0.5), float(burst) / STEADY)
 
 
-def error_rise(reference: Array, times: Array, errors: Array, floor: float) -> Finding:
-    """A cumulative-sum test on the size of the latest errors, so both directions count alike."""
-    before = np.concatenate([reference, errors[:-SUSPECT_LABS]])[-BASELINE_LABS:]
-    usual = max(level(before), floor)
-    allowed = usual * (1 + 0.8 / len(before) ** 0.5)  # the level itself is only an estimate
+def error_rise(errors: Array, allowed: float) -> tuple[float, int]:
+    """The evidence that the latest errors have doubled, and how many of them show it.
+
+    It is a cumulative-sum test on their size, so both directions count alike.
+    """
     squares = np.minimum((errors[-SUSPECT_LABS:] / allowed) ** 2, CAP**2)
     evidence = np.cumsum((0.375 * squares - np.log(2))[::-1])
-    start = int(evidence.argmax())
-    return Finding(float(evidence[start]), float(times[-1 - start]), usual)
+    return float(evidence.max()), int(evidence.argmax()) + 1

@@ -7,6 +7,7 @@ import numpy as np
 
 from softsensor.engine import monitor
 from softsensor.engine.ledger import Ledger
+from softsensor.engine.monitor import ALARM
 from softsensor.engine.track import Checkpoint, Track
 from softsensor.engine.trial import MOST_LABS, Standing, judge
 from softsensor.model.codec import stored
@@ -20,6 +21,8 @@ RECOVERED = 1.25  # times the old error
 UNTRUSTWORTHY = 2.0  # times the old error; above this, values are no better than uncertain
 MOST_DISCARDS = 3  # in a row; after that the higher error is taken as the plant's new level
 MOVEMENT_LABS = 8
+ROUTINE_LABS = 16  # between looks at the baseline and at the weights, unless errors call for one
+CURE = 0.8  # a candidate with this share of the live model's error shows that the plant changed
 
 
 @stored
@@ -27,6 +30,7 @@ MOVEMENT_LABS = 8
 class Upkeep:
     reference: Array  # errors from when all was well
     judged_from: float = -np.inf  # labs sampled after this are compared with those
+    allowed: float = 0.0  # the level tolerated at the last look, or 0 before it
     tolerated_movement: float = monitor.MOVEMENT
     labs: int = 0
     # While drifting: since when, the error before and now, and the labs when it was last acted on.
@@ -35,6 +39,7 @@ class Upkeep:
     new_error: float = np.nan
     acted_at: int = 0
     discards: int = 0
+    cured: bool = False
     # The retrain. It is wanted until a job has delivered.
     wanted: str | None = None
     attempts: int = 0
@@ -49,7 +54,8 @@ class Upkeep:
 
     @property
     def drifting(self) -> bool:
-        return self.changed_at is not None and self.new_error > UNTRUSTWORTHY * self.old_error
+        usual = max(self.old_error, self.allowed)
+        return self.changed_at is not None and self.new_error > UNTRUSTWORTHY * usual
 
     def touch(self, time: float) -> None:
         self.changed_from = min(self.changed_from, time)
@@ -58,38 +64,50 @@ class Upkeep:
 
     def watch(self, ledger: Ledger, model: OutputModel, say: Say) -> None:
         """Look at the errors again, after a lab has come."""
-        times, errors, *_ = ledger.published(monitor.BASELINE_LABS + monitor.SUSPECT_LABS)
-        recent = errors[-monitor.RECENT_LABS :]
-        times, errors = (part[times > self.judged_from] for part in (times, errors))
+        times, errors = self._errors(ledger, monitor.SUSPECT_LABS)
         if not len(errors):
             return
         if self.changed_at is not None:
             self.new_error = monitor.level(errors[-monitor.RECENT_LABS :])
-            self._review(ledger, model, recent, say)
+            self._review(ledger, model, say)
             return
-        finding = monitor.error_rise(self.reference, times, errors, 1e-3 * model.deviation)
-        cause, since = "error", finding.changed_at
-        if finding.evidence < monitor.ALARM:
-            if self.labs % MOVEMENT_LABS or _movement(ledger, model) < self.tolerated_movement:
+        routine = self.labs % ROUTINE_LABS == 0
+        if self.allowed and not routine and monitor.error_rise(errors, self.allowed)[0] < ALARM:
+            return
+        earlier = self._errors(ledger, monitor.BASELINE_LABS)[1]
+        before = np.r_[self.reference, earlier[: -len(errors)]][-monitor.BASELINE_LABS :]
+        floor = 1e-3 * model.deviation
+        self.allowed = monitor.tolerated(before, floor)
+        (evidence, count), cause = monitor.error_rise(errors, self.allowed), "error"
+        if evidence < ALARM:
+            if not routine or _movement(ledger, model) < self.tolerated_movement:
                 return
-            cause, since = "adaptation", float(times[-monitor.SUSPECT_LABS :][0])
+            count, cause = len(errors), "adaptation"
+        since, self.reference = float(times[-count]), before
         self.changed_at, self.judged_from = since, float(np.nextafter(since, -np.inf))
-        self.old_error, self.new_error = finding.usual, monitor.level(errors[times >= since])
+        self.old_error = max(monitor.level(before), floor)
+        self.new_error, self.cured = monitor.level(errors[-count:]), False
         self.acted_at, self.discards, self.wanted = self.labs, 0, self.wanted or "drift"
         say("drift", cause=cause, since=since, error=self.new_error, usual_error=self.old_error)
 
-    def _review(self, ledger: Ledger, model: OutputModel, recent: Array, say: Say) -> None:
+    def _errors(self, ledger: Ledger, labs: int) -> tuple[Array, Array]:
+        times, errors, *_ = ledger.published(labs)
+        return times[times > self.judged_from], errors[times > self.judged_from]
+
+    def _review(self, ledger: Ledger, model: OutputModel, say: Say) -> None:
         if self.running or self.shadows or self.labs - self.acted_at < monitor.RECENT_LABS:
             return
-        if self.new_error <= RECOVERED * self.old_error:
-            kind, usual = "recovered", max(self.old_error, self.new_error)
+        if self.new_error <= RECOVERED * max(self.old_error, self.allowed):
+            # Errors that no new model cured belong to the plant, and are expected from now on.
+            labs = monitor.RECENT_LABS if self.cured else monitor.BASELINE_LABS
+            kind, reference = "recovered", np.r_[self.reference, self._errors(ledger, labs)[1]]
         elif self.discards >= MOST_DISCARDS:
-            kind, usual = "settled", self.new_error
+            kind, reference = "settled", self._errors(ledger, monitor.SUSPECT_LABS)[1]
         else:
             self.wanted = self.wanted or "drift"
             return
         say(kind, error=self.new_error, usual_error=self.old_error)
-        self.reference = np.full(2 * len(recent), usual)
+        self.reference, self.allowed = reference[-monitor.BASELINE_LABS :], 0.0
         self.changed_at, self.judged_from = None, ledger.usable[-1].lab.sampled_at
         self.wanted = None if self.wanted == "drift" else self.wanted
         self.tolerated_movement = max(monitor.MOVEMENT, 1.5 * _movement(ledger, model))
@@ -144,6 +162,7 @@ class Upkeep:
                 self.shadows = tuple(each for each in self.shadows if each is not shadow)
                 say("discarded", **describe(standing, shadow))
         self.discards += not self.shadows
+        self.cured |= bool(winner and winner[0].error < CURE * winner[0].live_error)
         return winner[0] if winner else None
 
     def changed_model(self) -> None:

@@ -6,6 +6,7 @@ so going back to an earlier model and learning again undoes a lab exactly.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,11 +30,36 @@ SMALLEST_SHARE = 0.04  # below this a member keeps learning but is not evaluated
 CAP = 4.0
 # A lab is held if it is this many usual errors out, and also a whole deviation of the output.
 IMPLAUSIBLE = 6.0
+# If a member itself expects the output z deviations from its mean, a lab may be out by
+# z min(z - 1, FORESEEN) of them, because nobody knows how far a real upset goes.
+FORESEEN = 3.0
 ORDINARY = 3.0  # a lab this close ends a run of held ones
 SUPPORT = 3  # this many in a run, their errors within AGREEMENT times each other, are believed
 AGREEMENT = 3.0
 LONGEST_RUN = 8
+ECHO_DOUBT = 30.0  # labs' worth of belief that one error says nothing about the next
 BASIS_ROWS = 512  # labs whose basis is computed at once
+
+
+@stored
+class Echo(NamedTuple):
+    """When the members lag behind the plant, each error foretells part of the next."""
+
+    error: float = 0.0  # the last one, capped
+    score: float = 0.0  # the same in usual errors
+    squares: float = 0.0  # running sums of score^2, and of its products with the score before
+    products: float = 0.0
+
+    def after(self, error: float, usual: float) -> "Echo":
+        score = min(max(error / usual, -ORDINARY), ORDINARY)
+        squares = MIX_MEMORY * self.squares + score * score
+        return Echo(score * usual, score, squares, MIX_MEMORY * self.products + score * self.score)
+
+    @property
+    def correction(self) -> float:
+        """For the next two labs' worth of errors, since one is usually still being analysed."""
+        correlation = max(self.products, 0.0) / (self.squares + ECHO_DOUBT)
+        return self.error * correlation * (1 + correlation)
 
 
 @stored
@@ -50,6 +76,7 @@ class State:
     suspects: Samples  # the present run of held labs
     suspect_errors: tuple[float, ...]
     region: Region
+    echo: Echo = Echo()
 
 
 @stored
@@ -57,7 +84,8 @@ class State:
 class OutputModel:
     name: str
     members: tuple[Member, ...]
-    deviation: float  # of the labs in training
+    mean: float  # of the labs in training
+    deviation: float
     tuned_through: float  # sample time of the last of them
     sensitivity: Array  # (features,) the output's usual change for a unit change in each
     wander: Array  # (members, 3) variance that drifting weights, fast and slow bias can add
@@ -160,7 +188,7 @@ class _Pupil:
         self.model, self.time, self.learned = model, state.time, state.learned
         self.weights = [weights.copy() for weights in state.weights]
         self.losses, self.weighed = state.losses, state.weighed
-        self.squared_error = state.squared_error
+        self.squared_error, self.echo = state.squared_error, state.echo
         self.suspects, self.suspect_errors = state.suspects, state.suspect_errors
         self.keys: list[int] = []
         self.seen: list[np.ndarray] = []
@@ -169,7 +197,7 @@ class _Pupil:
         return State(
             self.time, tuple(self.weights), self.losses, self.squared_error, self.learned,
             self.weighed, self.suspects, self.suspect_errors,
-            self.model.state.region.including(np.array(self.seen, float)),
+            self.model.state.region.including(np.array(self.seen, float)), self.echo,
         )  # fmt: skip
 
     def read(self, samples: Samples) -> list[_Lab]:
@@ -183,15 +211,18 @@ class _Pupil:
 
     def consider(self, samples: Samples, row: int, lab: _Lab) -> float:
         errors, error = self._errors(lab)
+        furthest = np.abs(lab[1] - errors - self.model.mean).max() / self.model.deviation
+        leeway = max(1.0, furthest * min(furthest - 1, FORESEEN))
         usual = max(self.squared_error**0.5, 1e-6 * self.model.deviation)
         rate = max(1 - ERROR_MEMORY, 1 / (self.learned + 2))
         self.squared_error += rate * (min(abs(error), CAP * usual) ** 2 - self.squared_error)
-        if abs(error) > max(IMPLAUSIBLE * usual, self.model.deviation):
+        if abs(error) > max(IMPLAUSIBLE * usual, leeway * self.model.deviation):
             self._hold(samples[[row]], error)
             return error
         if self.suspect_errors and abs(error) < ORDINARY * usual:
             self.suspects, self.suspect_errors = self.suspects[:0], ()
         self._update(lab, errors, usual)
+        self.echo = self.echo.after(error, usual)
         self.seen.append(samples.features[row])
         return error
 

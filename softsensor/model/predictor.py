@@ -19,7 +19,7 @@ MEMBER = np.dtype(
     [
         *((name, np.int64) for name in ("output", "layer", "first", "last")),
         ("share", float), ("time", float), ("rates", float, 4), ("biases", float, 3),
-        ("wander", float, 3), ("warp", float, 6),
+        ("wander", float, 3), ("warp", float, 6), ("echo", float),
     ]
 )  # fmt: skip
 
@@ -48,9 +48,9 @@ class Predictor:
             place = (self._keys.index(member.layer.key) if member.layer else -1, first)
             first += len(member.linear)
             timing = (model.shares[k], model.state.time, member.rates)
-            rows.append(
-                (output, *place, first, *timing, biases, model.wander[k], member.warp.numbers)
-            )
+            echo = model.state.echo.correction if member.drifts else 0.0
+            numbers = (biases, model.wander[k], member.warp.numbers, echo)
+            rows.append((output, *place, first, *timing, *numbers))
         self._members = np.array(rows, MEMBER)
         self._columns = np.concatenate(columns).astype(np.uint32)
         self._linear = np.ascontiguousarray(np.concatenate(weights, axis=1))
@@ -96,8 +96,10 @@ def _combine(
                 kept = np.exp(-member.rates[part] * age) if member.rates[part] else 1.0
                 value += kept * (member.biases[part - 1] if part else drifting)
                 ageing += member.wander[part] * (1 - kept * kept)
+            value = (
+                unwarp(value, member.warp) + kept * member.echo
+            )  # it fades as the slow bias does
             # Welford's form: the sum of squares would cancel for an output with a large offset.
-            value = unwarp(value, member.warp)
             step = value - values[i, o]
             values[i, o] += step * (member.share / total[o])
             variances[i, o] += member.share * (step * step * (1 - member.share / total[o]) + ageing)

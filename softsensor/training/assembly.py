@@ -47,7 +47,17 @@ def untaught(name: str, members: Sequence[Member], samples: Samples, limits: Arr
     anchors, none = tuple(weights.mean for weights in state.weights), np.zeros(0)
     sensitivity, through = np.zeros(x.shape[1]), float(samples.times[-1])
     return OutputModel(
-        name, tuple(members), spread, through, sensitivity, wander, anchors, none, none, state
+        name,
+        tuple(members),
+        float(samples.values.mean()),
+        spread,
+        through,
+        sensitivity,
+        wander,
+        anchors,
+        none,
+        none,
+        state,
     )
 
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from softsensor.model.compiled import compiled
 from softsensor.model.windows import Indices
 from softsensor.tables import Array
 
@@ -97,68 +98,106 @@ class Space:
 
 
 class _Run:
-    """Consecutive labs, with their joint covariance."""
+    """Consecutive labs, with their joint covariance. Only lower triangles are filled in."""
 
     def __init__(self, x: np.ndarray, t: Array, y: Array, noisiness: Array) -> None:
-        self.x, self.y, self.noisiness = x.astype(np.float32), y, noisiness
-        self.gap = np.abs(t[:, None] - t).astype(np.float32)
-
-    def _decay(self, time: float) -> np.ndarray:
-        return np.exp(np.maximum(self.gap * (-1 / time), FLOOR))
+        self.x, self.t, self.y, self.noisiness = np.array(x, float), np.array(t), y, noisiness
+        self.single = self.x.astype(np.float32)
+        self.centred = self.single - self.single.mean(axis=0)
 
     def factor(self, scales: Scales) -> float:
         """Factorise the covariance and return the loss, which is infinite if that fails."""
-        n = scales.named
-        self.fade = self._decay(n.drift_time)
-        self.fast, self.slow = n.fast * self._decay(n.fast_time), n.slow * self._decay(n.slow_time)
-        rest = self.fast + self.slow
+        # In double precision, because this term can dwarf the noise.
+        self.linear = blas.dsyrk(1, (self.x * np.sqrt(scales.linear)).T, trans=True).T
+        self.rbf = np.zeros(self.linear.shape, np.float32)
         if scales.distance.any():
-            scaled = (self.x - self.x.mean(axis=0)) * np.sqrt(scales.distance).astype(np.float32)
-            q = scaled @ scaled.T
-            half = 0.5 * q.diagonal()
-            q -= half
-            q -= half[:, None]
-            self.rbf = n.rbf * np.exp(q.clip(FLOOR, 0, out=q), out=q)
-            rest += self.rbf * (1 + n.rbf_drift * self.fade)
-        weighted = self.x * np.sqrt(scales.linear)  # double: this term can dwarf the noise
-        self.linear = weighted @ weighted.T
-        total = self.linear * (1 + n.linear_drift * self.fade)
-        total += rest + 1
-        total.flat[:: len(total) + 1] += (n.noise + JITTER) * self.noisiness
-        self.root, failed = lapack.dpotrf(total.T, lower=True, overwrite_a=True)
+            scaled = self.centred * np.sqrt(scales.distance).astype(np.float32)
+            q = blas.ssyrk(1, scaled.T, trans=True).T
+            self.rbf = np.exp(_exponents(q), out=q)
+        total = _covariance(self.linear, self.rbf, self.t, scales.named)
+        total.flat[:: len(total) + 1] += (scales.named.noise + JITTER) * self.noisiness
+        self.root, failed = lapack.dpotrf(total.T, overwrite_a=True, clean=False)
         if failed:
             return np.inf
-        self.alpha = lapack.dpotrs(self.root, self.y, lower=True)[0]
+        self.alpha = lapack.dpotrs(self.root, self.y)[0]
         return float(0.5 * self.y @ self.alpha + np.log(self.root.diagonal()).sum())
 
-    def inverse(self) -> Array:
-        """Its lower triangle. This uses up the factor."""
-        return lapack.dpotri(self.root, lower=True, overwrite_c=True)[0]
+    def inverse(self) -> np.ndarray:
+        return lapack.spotri(self.root.astype(np.float32), overwrite_c=True)[0].T
 
     def slopes(self, scales: Scales) -> Scales:
         """d loss / d log(parameter) = sum(G * dK), with G = (K^-1 - alpha alpha') / 2."""
-        n, x, gap = scales.named, self.x, self.gap
-        half = blas.dsyr(-1, self.alpha, a=self.inverse(), lower=True, overwrite_a=True)
-        g = half.astype(np.float32)
-        g = 0.5 * (g + g.T)
-        g.flat[:: len(g) + 1] *= 0.5
-        faded, timed = g * self.fade, g * gap
-        moving = n.linear_drift * faded * self.linear.astype(np.float32)
-        linear = scales.linear * (x * ((g + n.linear_drift * faded) @ x)).sum(axis=0)
-        linear_drift, rbf, rbf_drift, distance = moving.sum(), 0.0, 0.0, np.zeros(len(linear))
+        n, g, x = scales.named, self.inverse(), self.single
+        noise = 0.5 * n.noise * float((g.diagonal() - self.alpha**2) @ self.noisiness)
+        sums = _weigh(g, self.alpha, self.linear, self.rbf, self.t, n)
+        linear, distance = 2 * (x * (g @ x)).sum(axis=0), 0.0
         if scales.distance.any():
-            moving_rbf = n.rbf_drift * faded * self.rbf
-            both = g * self.rbf + moving_rbf
-            rbf, rbf_drift = both.sum(), moving_rbf.sum()
-            moving += moving_rbf
-            distance = scales.distance * ((x * (both @ x)).sum(axis=0) - both.sum(axis=1) @ x**2)
-        named = Named(
-            rbf, float(np.vdot(moving, gap)) / n.drift_time, linear_drift, rbf_drift,
-            float(np.vdot(g, self.fast)), float(np.vdot(timed, self.fast)) / n.fast_time,
-            float(np.vdot(g, self.slow)), float(np.vdot(timed, self.slow)) / n.slow_time,
-            n.noise * float(g.diagonal() @ self.noisiness),
-        )  # fmt: skip
-        return Scales(named, linear, distance)
+            x, pulls = self.centred, self.rbf.sum(axis=0) + self.rbf.sum(axis=1)
+            distance = (x * (self.rbf @ x)).sum(axis=0) - 0.5 * pulls @ x**2
+        return Scales(Named(*sums, noise), scales.linear * linear, 2 * scales.distance * distance)
+
+
+@compiled
+def _exponents(products: np.ndarray) -> np.ndarray:
+    """In place, from the inputs' inner products to minus half their squared distances."""
+    half = np.float32(0.5) * np.diag(products)
+    for i in range(len(half)):
+        row = products[i]
+        for j in range(i + 1):
+            row[j] = min(max(row[j] - half[i] - half[j], np.float32(FLOOR)), np.float32(0))
+    return products
+
+
+@compiled
+def _decay(decays: Array, t: Array, i: int, n: Named) -> None:
+    """Move the three rows of exp(-(t[i] - t) / T) on from lab i - 1, which spares the exp."""
+    for k, time in enumerate((n.drift_time, n.fast_time, n.slow_time)):
+        row, step = decays[k], np.exp(-(t[i] - t[max(i - 1, 0)]) / time)
+        for j in range(i):
+            row[j] = max(row[j] * step, 1e-12)
+
+
+@compiled
+def _covariance(linear: Array, rbf: np.ndarray, t: Array, n: Named) -> Array:
+    total, decays = np.zeros(linear.shape), np.ones((3, len(t)))
+    fade, fast, slow = decays[0], decays[1], decays[2]
+    for i in range(len(t)):
+        _decay(decays, t, i, n)
+        for j in range(i + 1):
+            weights = linear[i, j] * (1 + n.linear_drift * fade[j])
+            weights += n.rbf * rbf[i, j] * (1 + n.rbf_drift * fade[j])
+            total[i, j] = weights + n.fast * fast[j] + n.slow * slow[j] + 1
+    return total
+
+
+@compiled
+def _weigh(
+    inverse: np.ndarray, alpha: Array, linear: Array, rbf: np.ndarray, t: Array, n: Named
+) -> tuple[float, float, float, float, float, float, float, float]:
+    """The slopes against Named, less the noise. It leaves G (1 + d_lin f) in `inverse` and G times
+    the hidden layer's covariance in `rbf`, each as a triangle L of which it is L + L'."""
+    decays = np.ones((3, len(t)))
+    fade, fast, slow = decays[0], decays[1], decays[2]
+    units = drift = lines = curves = quick = quick_time = late = late_time = 0.0
+    for i in range(len(t)):
+        _decay(decays, t, i, n)
+        for j in range(i + 1):
+            g, gap = (inverse[i, j] - alpha[i] * alpha[j]) * (1 if j < i else 0.5), t[i] - t[j]
+            line = g * linear[i, j] * n.linear_drift * fade[j]
+            steady = g * n.rbf * rbf[i, j]
+            curve = steady * n.rbf_drift * fade[j]
+            units, lines, curves = units + steady + curve, lines + line, curves + curve
+            drift += (line + curve) * gap
+            quick, quick_time = quick + g * fast[j], quick_time + g * fast[j] * gap
+            late, late_time = late + g * slow[j], late_time + g * slow[j] * gap
+            inverse[i, j] = 0.5 * g * (1 + n.linear_drift * fade[j])
+            rbf[i, j] = 0.5 * (steady + curve)
+        rbf[i, i + 1 :] = 0
+    return (
+        units, drift / n.drift_time, lines, curves,
+        n.fast * quick, n.fast * quick_time / n.fast_time,
+        n.slow * late, n.slow * late_time / n.slow_time,
+    )  # fmt: skip
 
 
 class Evidence:

@@ -1,6 +1,7 @@
 """Choose the windows: a broad bank for every tag, and sharp ones at the dead times in the data."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,9 @@ BANK = np.array([0, 2, 6, 12, 20, 32])  # edges, in units that stretch to fit th
 SEARCH_LABS = 500
 SEARCH_NUMBERS = 20_000_000  # labs x tags x lags held at once
 MOST_PICKS, SHORTLIST = 12, 24
+# Chance alone gives the best of n windows a squared t of about 2 log n. A pick needs this much more.
+MARGIN = 10
+UPSET_LABS = 4
 STRONG = 0.2  # share of an output's variance for which the bank stretches out to a dead time
 
 
@@ -98,6 +102,22 @@ def _pursue(bins: np.ndarray, values: Array) -> list[tuple[int, int, int, float]
 
 
 def _select(sums: np.ndarray, y: Array) -> tuple[list[tuple[int, int, int, float]], Array]:
+    """The picks that stay significant beside all the others, and the residuals that they leave."""
+    picks, chance = _gather(sums, y)
+    left = y - y.mean()
+    while len(picks):
+        each = [_best(sums, y, np.delete(picks, i, 0), picks[[i]]) for i in range(len(picks))]
+        weakest = int(np.argmin([choice.significance for choice in each]))
+        if each[weakest].significance > chance + MARGIN:
+            left = each[weakest].left
+            break
+        picks = np.delete(picks, weakest, 0)
+    found = [_best(sums, y, picks[:i], picks[[i]]) for i in range(len(picks))]
+    return [(*each.pick.tolist(), each.gain / (y @ y)) for each in found], left
+
+
+def _gather(sums: np.ndarray, y: Array) -> tuple[Indices, float]:
+    """Add windows while they do better than chance, moving the earlier ones to suit."""
     count, bins = len(y), sums.shape[2] - 1
     spans = [
         (start, start + width)
@@ -108,28 +128,53 @@ def _select(sums: np.ndarray, y: Array) -> tuple[list[tuple[int, int, int, float
     sizes = np.array(
         [((tag[:, end] - tag[:, first]) ** 2).sum(axis=0) for tag in sums.swapaxes(0, 1)]
     )
-    threshold = 2 * np.log(sizes.size) + 6
-    basis, left, total = np.full((count, 1), count**-0.5), y - y.mean(), y @ y
-    picks: list[tuple[int, int, int, float]] = []
-    while len(picks) < min(MOST_PICKS, count // 10) and left @ left > 1e-8 * total:
+    picks, left, chance = np.zeros((0, 3), int), y - y.mean(), 2 * np.log(sizes.size)
+    while len(picks) < min(MOST_PICKS, count // 10) and left @ left > 1e-8 * (y @ y):
         pull = np.tensordot((left / np.abs(left).max()).astype(np.float32), sums, 1)
         promise = (pull[:, end] - pull[:, first]) ** 2 / (sizes + 1e-9 * count)
         tag, span = np.unravel_index(np.argsort(-promise, axis=None)[:SHORTLIST], promise.shape)
-        trial = (sums[:, tag, end[span]] - sums[:, tag, first[span]]).astype(float)
-        trial -= basis @ (basis.T @ trial)
-        trial /= np.sqrt((trial**2).sum(axis=0) + 1e-4 * sizes[tag, span] + 1e-12)
-        gains = (left @ trial) ** 2
-        best = int(gains.argmax())
-        if gains[best] * (count - len(picks)) < threshold * (left @ left - gains[best]):
+        best = _best(sums, y, picks, np.c_[tag, first[span], end[span]])
+        if best.gain * count < (chance - 4) * (best.left @ best.left):
             break
-        picks.append(
-            (
-                int(tag[best]),
-                int(first[span[best]]),
-                int(end[span[best]]),
-                float(gains[best] / total),
-            )
-        )
-        basis = np.c_[basis, trial[:, best] / np.linalg.norm(trial[:, best])]
-        left = left - basis[:, -1] * (basis[:, -1] @ left)
-    return picks, left
+        picks = np.vstack([picks, best.pick])
+        for index in 2 * list(range(len(picks))):
+            best = _best(sums, y, np.delete(picks, index, 0), _around(picks[index], bins))
+            picks[index], left = best.pick, best.left
+    return picks, chance
+
+
+def _around(pick: Indices, bins: int) -> Indices:
+    """The same tag, with each end of the window moved by up to its width."""
+    tag, first, end = pick
+    moves = np.unique(np.round(np.linspace(-1, 1, 9) * max(end - first, 2))).astype(int)
+    ends = [(a, b) for a in first + moves for b in end + moves if 0 <= a < b <= bins]
+    return np.c_[np.full(len(ends), tag), ends]
+
+
+class _Choice(NamedTuple):
+    pick: Indices
+    gain: float  # the fall in the sum of squares
+    significance: float  # its squared t statistic
+    left: Array
+
+
+def _best(sums: np.ndarray, y: Array, picks: Indices, offers: Indices) -> _Choice:
+    """The offer that adds most to the picks. Each is a row of (tag, first bin, end bin)."""
+    taken, trial = (
+        (sums[:, tag, end] - sums[:, tag, first]).astype(float)
+        for tag, first, end in (picks.T, offers.T)
+    )
+    basis = np.linalg.qr(np.c_[np.ones(len(y)), taken])[0]
+    sizes, left = (trial**2).sum(axis=0), y - basis @ (y @ basis)
+    trial -= basis @ (basis.T @ trial)
+    trial /= np.sqrt((trial**2).sum(axis=0) + 1e-4 * sizes + 1e-12)
+    weights = left @ trial
+    best = int(np.abs(weights).argmax())
+    left -= weights[best] * trial[:, best]
+    # One upset in both a tag and the output is one piece of evidence, however large or long.
+    pulls = np.convolve(left * trial[:, best], np.ones(UPSET_LABS))
+    variance = (
+        max(pulls @ pulls / UPSET_LABS, left @ left / len(y)) * len(y) / (len(y) - len(picks))
+    )
+    gain = float(weights[best] ** 2)
+    return _Choice(offers[best], gain, gain / (variance + 1e-300), left)

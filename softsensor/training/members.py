@@ -26,6 +26,8 @@ FAVOUR = 1.5  # log units added to the prior scales of a window found at a dead 
 # that a plant which never drifted in training is still followed when it does.
 AGILITY = 0.05
 KNEE = 0.3  # where a warp turns logarithmic, as a share of the range that most labs lie in
+# The linear member treats all tags alike, so it is ready for one that has never mattered.
+RIDGE = Belief(linear=(0.01, 1.0, 0.01), distance=None, named=1.0)
 
 
 @dataclass(frozen=True)
@@ -34,17 +36,17 @@ class Design:
     view: Kind
     linear_terms: int
     units: float  # as a share of the units asked for
-    belief: Belief = Belief()
+    effort: float  # as a share of the optimizer's budget
     warped: bool = False
     agile: bool = False
 
 
 # The first member's left-out errors tell the others which labs are outliers.
 DESIGNS = (
-    Design("rbf", "lagged", 32, 1),
-    Design("rbf-changes", "changes", 48, 1),
-    Design("rbf-log", "recent", 16, 0.5, warped=True),
-    Design("linear", "windows", 96, 0, Belief((0.01, 2.0, 0.01), None), agile=True),
+    Design("rbf", "lagged", 32, units=1, effort=1),
+    Design("rbf-changes", "changes", 48, units=1, effort=1),
+    Design("rbf-log", "recent", 16, units=0.5, effort=0.6, warped=True),
+    Design("linear", "lagged", 96, units=0, effort=0.35, agile=True),
 )
 
 
@@ -67,18 +69,20 @@ def fit_members(
     tuned = Tuned()
     for design in DESIGNS:
         seen = view(design.view, windows, recent.features)
-        space = Space(seen.tag, seen.group, FAVOUR * seen.sharp, design.belief)
-        warp = fit_warp(samples.values, design.warped)
-        problem = Problem(
-            space, seen.of(recent.features), t, warp.forward(recent.values), noisiness
+        space = Space(
+            seen.tag, seen.group, FAVOUR * seen.sharp, Belief() if design.units else RIDGE
         )
-        point, curve = tune(problem, warm.points.get(design.name) if warm else None, host, rng)
-        errors, weights = problem.evidence().posterior(point)
-        if not tuned.members and (np.abs(errors) > OUTLYING).any():
+        warp = fit_warp(samples.values, design.warped)
+        y, start = warp.forward(recent.values), warm.points.get(design.name) if warm else None
+        problem = Problem(space, seen.of(recent.features), t, y, noisiness, design.effort)
+        point, curve = tune(problem, start, host, rng)
+        if not tuned.members:
+            errors, _ = problem.evidence().posterior(point)
             noisiness = np.maximum((errors / OUTLYING) ** 2, 1)
-            point, _ = tune(replace(problem, noisiness=noisiness), point, host, rng)
+            if noisiness.max() > 2:
+                point, _ = tune(replace(problem, noisiness=noisiness), point, host, rng)
         scales, layer = space.scales(point), None
-        strength = scales.linear if space.hidden else weights
+        strength = scales.linear if space.hidden else problem.evidence().posterior(point)[1]
         linear = np.sort(np.argsort(-strength)[: design.linear_terms])
         if space.hidden:
             units = math.ceil(design.units * host.options.units)

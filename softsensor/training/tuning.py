@@ -1,5 +1,6 @@
 """Pose the search for scales to an optimizer, in the form that suits it."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,7 @@ class Problem:
     t: Array  # in lab intervals
     y: Array  # standardised
     noisiness: Array
+    effort: float = 1.0  # share of the optimizer's budget
 
     def evidence(self, labs: int = TUNING_LABS, run: int = RUN_LABS) -> Evidence:
         x, t, y, noisiness = (part[-labs:] for part in (self.x, self.t, self.y, self.noisiness))
@@ -36,7 +38,7 @@ def tune(
     """The best point in the problem's space, and the convergence curve."""
     gradient = host.optimizer().uses_gradient
     budget = host.options.budget or (GRADIENT_BUDGET if gradient else SHORT_BUDGET)
-    budget = budget if start is None else max(budget // WARM_SHARE, 1)
+    budget = math.ceil(budget * problem.effort / (1 if start is None else WARM_SHARE))
     if not gradient:
         return _tune_short(problem, start, budget, host, rng)
     evidence, bound = problem.evidence(), np.full(len(problem.space), BOUND)

@@ -13,7 +13,7 @@ from softsensor.model.windows import Indices, Windows
 from softsensor.tables import Array
 from softsensor.training.lags import window_groups
 
-Kind = Literal["windows", "recent", "lagged", "changes"]
+Kind = Literal["lagged", "changes", "recent"]
 RECENT_WINDOWS = 2
 LEAST_SPREAD = 0.05  # on the model's scale; it keeps a change that is mere noise from growing
 
@@ -46,7 +46,8 @@ def view(kind: Kind, windows: Windows, x: np.ndarray) -> View:
     recipe = _recipe(kind, widths)
     columns = sparse.eye_array(len(windows), format="csc")
     blocks = sparse.kron(recipe, sparse.eye_array(len(tags)), format="csc")
-    picked = np.flatnonzero(sharp & (kind != "recent"))
+    # The search for dead times can be fooled, so only one kind trusts it.
+    picked = np.flatnonzero(sharp & (kind == "lagged"))
     matrix = sparse.hstack([columns[:, bank] @ blocks, columns[:, picked]], format="csc")
     if kind == "changes":
         matrix = matrix @ sparse.diags_array(1 / ((x @ matrix).std(axis=0) + LEAST_SPREAD))
@@ -59,8 +60,8 @@ def view(kind: Kind, windows: Windows, x: np.ndarray) -> View:
 def _recipe(kind: Kind, widths: Array) -> Array:
     """(windows, inputs) for one tag. The first window is the current value."""
     each = np.eye(len(widths))
-    if kind in ("windows", "recent"):
-        return each[:, : RECENT_WINDOWS if kind == "recent" else None]
+    if kind == "recent":
+        return each[:, :RECENT_WINDOWS]
     # Means from now back to each window's end, which is how a first-order lag responds.
     weights = np.r_[widths[1] / 2 if len(widths) > 1 else 1, widths[1:]]
     means = np.triu(weights[:, None] / weights.cumsum())
