@@ -1,11 +1,12 @@
 """Labs on their way to the runtime. Each stays on the disk until it has a receipt."""
 
 import json
-import math
 import re
 import threading
 import time
 from typing import Literal
+
+from pydantic import ValidationError
 
 from softsensor.bridges.config import Runtime
 from softsensor.bridges.directory import Directory
@@ -13,7 +14,9 @@ from softsensor.bridges.state import State
 from softsensor.client import Client, Message
 from softsensor.errors import NoAnswer, Refused
 from softsensor.logs import Throttle, log
+from softsensor.strict import explain
 from softsensor.tables import Lab
+from softsensor.wire.control import LabResult
 
 MOST_WAITING = 100_000  # beyond this, the output with the most loses its oldest
 RETRY_SECONDS = 30.0  # after a refusal, which takes a person or a freed disk to cure
@@ -24,11 +27,13 @@ Overrule = Literal["none", "equal", "any"]
 
 
 def send_lab(client: Client, sensor: str, lab: Lab, attempts: int = 1) -> Message:
-    time, value = (None if math.isnan(each) else each for each in (lab.sampled_at, lab.value))
-    return client.lab(
-        lab.id, lab.output, time, value, attempts=attempts,
-        sensor=sensor, revision=lab.revision, censored=lab.censored, withdrawn=lab.withdrawn,
-    )  # fmt: skip
+    """The receipt. A lab that the wire cannot carry, such as one from 1900, is rejected here."""
+    fields: Message = {key: value for key, value in lab._asdict().items() if value == value}
+    try:
+        request = LabResult.model_validate(fields | {"op": "lab", "sensor": sensor})
+    except ValidationError as error:
+        return {"state": "rejected", "reason": explain(error)}
+    return client.lab(**request.model_dump(exclude={"op"}), attempts=attempts)
 
 
 class Outbox:

@@ -138,7 +138,7 @@ def test_results_wait_for_the_runtime_and_each_gets_one_receipt(live, tmp_path):
     rows = (
         row(1, "X", "octane") + row(5.2) + row(5.0, "typed") + row(5, "old").replace("26-", "20-")
     )
-    (exports / "a.csv").write_text(HEADER + rows)
+    (exports / "a.csv").write_text(HEADER + row("1e200", "huge", hour=5) + rows)
     with Bridge("labs", tmp_path, folder=exports, settle=0.1, runtime=endpoints(live)) as bridge:
         bridge.wait_for("file_read")
         bridge.kill()
@@ -154,8 +154,9 @@ def test_results_wait_for_the_runtime_and_each_gets_one_receipt(live, tmp_path):
         assert results()[-1] == ("S1", 5.4, 5)
         wait_until(lambda: len(bridge.logged("lab_sent")) == 3)
         assert bridge.stop() == 0
-    assert [each["id"] for each in bridge.logged("lab_rejected")] == ["old"]
-    assert live.client.status()["sensors"]["column"]["counts"]["receipts_rejected"] == 1
+    assert [each["id"] for each in bridge.logged("lab_rejected")] == ["old", "huge"]
+    # One was too old, and one had to be sent again as a correction. Neither came a second time.
+    assert live.client.status()["sensors"]["column"]["counts"]["receipts_rejected"] == 2
 
     (exports / "c.csv").write_text(HEADER + row(5).replace("2026", "2126"))
     problems = [text for level, text in dry_run(LabsConfig.load(bridge.file)) if level == "problem"]

@@ -218,3 +218,17 @@ def test_only_trusted_certificates_and_the_right_login_connect(server, tmp_path)
     assert "encrypts with Basic256Sha256" in first_finding(security="Aes256Sha256RsaPss")
     refusal = first_finding(password="a wrong password")
     assert "[server.login]" in refusal and "a wrong password" not in refusal
+
+
+def test_an_output_that_two_sensors_have_is_written_only_under_its_full_name():
+    require(find_spec("asyncua"), "the opcua extra")
+    from softsensor.bridges.opcua.config import Write
+    from softsensor.bridges.opcua.writing import Standing
+
+    target = WRITE["outputs"]["butane"]
+    standing = Standing(Write.check(WRITE | {"outputs": {"butane": target, "b/butane": target}}))
+    for name, value in (("a", 1.0), ("b", 2.0), ("a", 3.0)):
+        numbers = {part: {"butane": value} for part in ("values", "low", "high")}
+        standing.take({"sensor": name, "quality": {"butane": "good"}} | numbers)
+    assert standing.estimates["butane"].quality == "bad"
+    assert standing.estimates["b/butane"] == (2.0, 2.0, 2.0, "good")

@@ -12,7 +12,7 @@ from softsensor.bridges.labs.corrections import Export, news
 from softsensor.bridges.outbox import Outbox, Overrule
 from softsensor.bridges.state import State, open_state
 from softsensor.bridges.threads import beside
-from softsensor.errors import DataError
+from softsensor.errors import DataError, SoftsensorError, StoreError
 from softsensor.logs import Throttle, log
 from softsensor.tables import Lab, iso
 
@@ -40,8 +40,11 @@ class Watcher:
                     self._settling.done.add((path, stamp))
             except OSError as error:  # on Windows, a file that its writer still has open
                 self._throttle.warn("file_unreadable", reason=str(error))
-            except DataError as error:
-                log.error("file_refused", file=path.name, reason=str(error))
+            except StoreError:
+                raise
+            except Exception as error:  # whatever is wrong with one file, the next must be read
+                ours = not isinstance(error, SoftsensorError)
+                log.error("file_refused", file=path.name, reason=str(error), exc_info=ours)
                 self._settling.done.add((path, stamp))
 
     def _take(self, path: Path, stamp: folder.Stamp, still: float) -> bool:

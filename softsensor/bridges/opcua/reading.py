@@ -161,8 +161,8 @@ class Subscriber:
         if analyser.sampled_at:
             (data,) = await read(self._client, [self._nodes[analyser.sampled_at]])
             sampled_at = seconds_of(plain(data)) if status_of(data).is_good() else None
-        if sampled_at is None or abs(result.value) >= 1e100:
-            reason = "it needs a good DateTime as its sample time, and a value below 1e100"
+        if sampled_at is None:
+            reason = "its `sampled_at` node holds no good DateTime"
             log.error("result_unusable", output=result.output, value=result.value, reason=reason)
             return []
         return [Lab(iso(sampled_at), result.output, sampled_at, result.value)]

@@ -73,7 +73,7 @@ class Standing:
         for output, quality in message["quality"].items():
             numbers = [message[part][output] for part in ("values", "low", "high")]
             for name in self.estimates.keys() & {output, f"{sensor}/{output}"}:
-                if quality != "bad":
+                if message.get("reasons", {}).get(output) != [LOST]:
                     self._owners[name].add(sensor)
                 if several := len(self._owners[name]) > 1:
                     self._throttle.warn("output_ambiguous", fix=f"name it as {sensor}/{output}")
