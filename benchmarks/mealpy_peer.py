@@ -29,12 +29,12 @@ def ask(task: str, **arguments: Any) -> Any:
 
 
 def _solve(loss: Any, lower: np.ndarray, upper: np.ndarray, budget: int, seed: int) -> list[float]:
-    """The least loss, and the seconds taken."""
+    """The least loss, and the processor seconds taken."""
     from mealpy import WOA, FloatVar
 
     problem = {"obj_func": loss, "bounds": FloatVar(lower, upper), "minmax": "min", "log_to": None}
-    search, start = WOA.OriginalWOA(budget // WHALES - 1, WHALES), time.perf_counter()
-    return [float(search.solve(problem, seed=seed).target.fitness), time.perf_counter() - start]
+    search, start = WOA.OriginalWOA(budget // WHALES - 1, WHALES), time.process_time()
+    return [float(search.solve(problem, seed=seed).target.fitness), time.process_time() - start]
 
 
 def least_losses(names: list[str], size: int, budget: int, seeds: int) -> dict[str, list[float]]:

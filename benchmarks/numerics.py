@@ -5,6 +5,7 @@ uv run --group benchmarks python -m benchmarks.numerics
 Each function returns {name: the peer's time over ours}, so more is better.
 """
 
+import time
 import timeit
 from collections.abc import Callable
 from typing import Any
@@ -25,9 +26,11 @@ from softsensor.training.plugins import Registry
 
 
 def _seconds(*calls: Callable[[], object], repeats: int = 7) -> list[float]:
-    """The least time of each. They take turns, so a busy spell slows them all."""
+    """The least processor time of each. Wall time would count other programs against the
+    slower call, which is interrupted more."""
     with threadpool_limits(1):
-        times = [[timeit.timeit(call, number=1) for call in calls] for _ in range(repeats)]
+        timers = [timeit.Timer(call, timer=time.process_time) for call in calls]
+        times = [[timer.timeit(1) for timer in timers] for _ in range(repeats)]
     return np.min(times, axis=0).tolist()
 
 

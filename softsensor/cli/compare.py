@@ -42,7 +42,8 @@ def compare(
     with mapper(jobs, scheduler) as run_each, progress_bar() as progress:
         each = range(first, first + seeds)
         rows = compare(history.frames, history.labs, entries, until, each, run_each, progress)
-    click.echo(f"Errors on labs from {iso(until)} on, as mean ± deviation over {seeds} seeds:")
+    over = f", as mean ± deviation over {seeds} seeds" if seeds > 1 else ""
+    click.echo(f"Errors on labs from {iso(until)} on{over}:")
     print_table(
         ("output", "recipe", "labs", "RMSE", "RMSE with no lab updates", "training seconds"),
         (

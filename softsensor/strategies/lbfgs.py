@@ -7,7 +7,6 @@ from scipy.optimize import Bounds, minimize
 
 from softsensor.api import Array, Optimizer, Problem
 
-
 # SciPy's own suit a loss near 1, and would stop early on a mean squared error near 0.001.
 TOLERANCES = {"ftol": 1e-11, "gtol": 1e-9}
 

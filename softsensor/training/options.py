@@ -54,9 +54,9 @@ class ClassicOptions(Strict):
 class TrainOptions(ClassicOptions):
     recipe: str = DEFAULT
     centers: str = "kmeans"
-    center_options: dict[str, Any] = {}
+    center_options: dict[str, Any] = Field(default_factory=dict)
     optimizer: str = "lbfgs"
-    optimizer_options: dict[str, Any] = {}
+    optimizer_options: dict[str, Any] = Field(default_factory=dict)
     seed: int = Field(0, ge=0, lt=2**63)
     units: Units = 64  # in each hidden layer
     budget: int | None = Field(None, ge=1)  # points that the optimizer may score in each search

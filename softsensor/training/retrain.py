@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from softsensor.errors import ConfigError
 from softsensor.model.job import Candidate, Job
+from softsensor.model.output import Lesson
 from softsensor.model.samples import Samples
 from softsensor.training.assembly import believable, settle, untaught
 from softsensor.training.classic.design import design
@@ -50,7 +51,9 @@ def _candidate(
     if host.options.classic:
         network = design({job.output: sound}, host, rng)
         taught = sound[final[kept]]
-        base = network.model(job.output, sound, job.limits, taught).learn(samples[:0])
+        solved = network.model(job.output, sound, job.limits, taught)
+        # Labs solved all at once were never predicted, so the usual error stands in for theirs.
+        base = Lesson(solved, np.full(len(taught), solved.usual_error), [])
     else:
         members = fit_members(sound, job.windows, host, rng, None).members
         base = untaught(job.output, members, sound, job.limits).learn(samples[final])

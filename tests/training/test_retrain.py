@@ -74,6 +74,7 @@ def test_a_job_gives_the_same_candidates_each_time_and_honours_the_recipe():
     for (member,) in (each.model.members for each in candidates):
         layer = member.layer
         assert (layer.kernel, len(layer), member.prior.forgetting) == ("multiquadric", 7, 0.98)
+    assert all(len(each.model.past_errors) >= 20 for each in candidates)
 
 
 def test_labs_that_can_still_be_corrected_are_learned_after_the_base():

@@ -16,6 +16,8 @@ from softsensor.training.classic.population import Scorer
 from softsensor.training.classic.solving import Batch, Equations, basis, numbers_in
 from softsensor.training.classic.vector import Vector
 
+MOST_AT_ONCE = 64  # points; each holds an error for every lab
+
 # dh/dq for q = -r^2 / 2, from q and h.
 SLOPES: dict[Kernel, Callable[[Array, Array], Array]] = {
     "gaussian": lambda q, h: h,
@@ -35,6 +37,9 @@ class Loss:
         self.outputs = list(map(slice, ends, ends[1:]))
 
     def of_population(self, points: Array) -> Array:
+        if len(points) > MOST_AT_ONCE:
+            parts = np.array_split(points, -(-len(points) // MOST_AT_ONCE))
+            return np.concatenate([self.of_population(part) for part in parts])
         if "weights" in self.vector.parts:
             centres, widths, weights = (
                 self.vector.part(name, points) for name in ("centres", "widths", "weights")
