@@ -1,5 +1,6 @@
 """A real `softsensor run` process on free loopback ports, and a way to stream a plant to it."""
 
+import itertools
 import json
 import os
 import signal
@@ -7,19 +8,23 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import pytest
 
 from softsensor.client import Client, NoAnswer
 
 PATIENCE = 120  # seconds for anything that should happen; only a failing test waits that long
+_TRIED = itertools.count()
 
 
 def free_ports(count):
-    probes = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [probe.getsockname()[1] for probe in probes]
-    for probe in probes:
-        probe.close()
+    """From below the range that the system hands out, so no outgoing connection takes one first."""
+    ports = []
+    while len(ports) < count:
+        port = 20_000 + os.getpid() % 60 * 200 + next(_TRIED) % 200
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            ports.append(port)
     return ports
 
 
