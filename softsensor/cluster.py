@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -38,6 +39,16 @@ def check_scheduler(address: str) -> None:
     warnings.filterwarnings("ignore", module="distributed")
 
 
+@cache
+def _event_loop() -> Any:
+    """Shared by all connections: a client that fails to connect never stops a loop of its own."""
+    from distributed.utils import LoopRunner
+
+    runner = LoopRunner()
+    runner.start()
+    return runner.loop
+
+
 class Cluster:
     """A connection to a scheduler. Closing it withdraws the calls that have not begun."""
 
@@ -47,10 +58,13 @@ class Cluster:
 
         self._address = address
         try:
-            self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+            self._client = Client(
+                address, loop=_event_loop(), timeout=CONNECT_SECONDS, set_as_default=False
+            )
         except (OSError, RuntimeError, TypeError) as error:  # the last two for want of TLS keys
             raise SoftsensorError(
-                f"cannot reach the Dask scheduler at {address} ({error.__cause__ or error})"
+                f"cannot reach the Dask scheduler at {address}; check that it runs there, and "
+                f"any TLS settings ({error})"
             ) from None
 
     def close(self) -> None:

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -19,7 +20,7 @@ from softsensor.service.worker import work
 from tests.cluster.daemons import Dask
 from tests.fleet import trouble
 from tests.fleet.site import Site, toml
-from tests.live import wait_until
+from tests.live import free_ports, wait_until
 
 
 def request(column, optimizer):
@@ -77,6 +78,15 @@ def test_predictions_go_on_without_the_scheduler(column, bundle_file, tmp_path):
         site.event("shadow_started")
         assert site.stop() == 0
     assert site.logged()  # each line is still JSON
+
+
+def test_a_failed_connection_leaves_no_thread_behind(dask, monkeypatch):
+    cluster.Cluster(dask.address).close()
+    before = set(threading.enumerate())
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.2)
+    with pytest.raises(SoftsensorError, match="cannot reach the Dask scheduler"):
+        cluster.Cluster(f"tcp://127.0.0.1:{free_ports(1)[0]}")
+    assert not [each for each in set(threading.enumerate()) - before if "loop" in each.name]
 
 
 def test_a_worker_with_another_version_is_refused(dask, monkeypatch):

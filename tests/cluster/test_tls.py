@@ -32,7 +32,9 @@ def test_tls_comes_from_dasks_own_settings(tmp_path):
         from dask import config
 
         dask.scheduler(), dask.worker()
-        with pytest.raises(SoftsensorError, match=r"cannot reach the Dask scheduler.*TLS"):
+        with pytest.raises(
+            SoftsensorError, match=r"cannot reach the Dask scheduler.*\(.*(TLS|ssl)"
+        ):
             Cluster(dask.address)
         settings = config.merge(config.config, config.collect([file], {}))
         with config.set(settings), closing(Cluster(dask.address)) as cluster:
