@@ -18,6 +18,7 @@ from tests.live import wait_until
 
 HEADER = "id,sampled_at,output,value\n"
 T = 1_772_344_800.0  # 2026-03-01 06:00 UTC
+LONG_ID = "x" * 300  # more than the wire takes
 
 
 def row(value, name="S1", output="butane", hour=6):
@@ -138,7 +139,7 @@ def test_results_wait_for_the_runtime_and_each_gets_one_receipt(live, tmp_path):
     rows = (
         row(1, "X", "octane") + row(5.2) + row(5.0, "typed") + row(5, "old").replace("26-", "20-")
     )
-    (exports / "a.csv").write_text(HEADER + row("1e200", "huge", hour=5) + rows)
+    (exports / "a.csv").write_text(HEADER + row(5, LONG_ID, hour=5) + rows)
     with Bridge("labs", tmp_path, folder=exports, settle=0.1, runtime=endpoints(live)) as bridge:
         bridge.wait_for("file_read")
         bridge.kill()
@@ -154,7 +155,7 @@ def test_results_wait_for_the_runtime_and_each_gets_one_receipt(live, tmp_path):
         assert results()[-1] == ("S1", 5.4, 5)
         wait_until(lambda: len(bridge.logged("lab_sent")) == 3)
         assert bridge.stop() == 0
-    assert [each["id"] for each in bridge.logged("lab_rejected")] == ["old", "huge"]
+    assert [each["id"] for each in bridge.logged("lab_rejected")] == ["old", LONG_ID]
     # One was too old, and one had to be sent again as a correction. Neither came a second time.
     assert live.client.status()["sensors"]["column"]["counts"]["receipts_rejected"] == 2
 

@@ -188,3 +188,16 @@ def test_a_dry_run_checks_tls_login_and_tags_and_sends_nothing(live, tmp_path, m
         monkeypatch.setenv("PASSWORD", "wrong")
         assert "check [broker.login]" in problems(ca=ca)[0]
     assert sensor(live)["t"] is None and not (tmp_path / "mqtt.state").exists()
+
+
+def test_retained_frames_and_our_own_predictions_are_not_frames():
+    from softsensor.bridges.mqtt.config import MqttConfig
+    from softsensor.bridges.mqtt.intake import Intake
+
+    broker, frames = {"host": "127.0.0.1", "client_id": "bridge"}, []
+    config = MqttConfig.check({"broker": broker, "state": ".", "frames": "#", "publish": "soft"})
+    intake = Intake(config, frames.append, pytest.fail)
+    intake.take("plant/frames", b'{"t": 1, "a": 1}', retained=True)
+    intake.take("soft/prediction/column", b'{"t": 2, "values": {"a": 1}}', retained=False)
+    intake.take("plant/frames", b'{"t": 3, "a": 1}', retained=False)
+    assert [frame.t for frame in frames] == [3]

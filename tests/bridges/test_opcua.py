@@ -8,7 +8,7 @@ import pytest
 
 from softsensor.backtest.plant import TAGS
 from tests.bridges.rig import PASSWORD, Bridge, OpcuaServer, endpoints, require
-from tests.live import wait_until
+from tests.live import Live, wait_until
 
 USUAL = {tag: usual for tag, (usual, _) in TAGS.items()}
 ALL_BAD = dict.fromkeys(TAGS, "bad")
@@ -59,6 +59,13 @@ def running_server(tmp_path_factory):
 def server(running_server):
     running_server.set(**NODES)
     return running_server
+
+
+@pytest.fixture(scope="module")
+def idle(quick_config, tmp_path_factory):
+    """A runtime for the tests that send no frames."""
+    with Live(quick_config, tmp_path_factory.mktemp("idle")) as live:
+        yield live
 
 
 def bridge_to(server, live, folder, **changes):
@@ -151,13 +158,13 @@ def test_status_codes_source_times_and_stalls_reach_the_runtime(server, live, tm
             wait_for_faults(live, {"ambient_temp": "bad"})
 
 
-def test_each_new_analyser_value_is_one_lab_at_its_sample_time(server, live, tmp_path):
+def test_each_new_analyser_value_is_one_lab_at_its_sample_time(server, idle, tmp_path):
     labs = {
         "butane": {"node": node("analyser"), "delay": "20m"},
         "column/butane": {"node": node("analyser"), "sampled_at": node("sample_time")},
     }
     now = round(time.time())
-    with bridge_to(server, live, tmp_path, labs=labs, tags={}) as bridge:
+    with bridge_to(server, idle, tmp_path, labs=labs, tags={}) as bridge:
         bridge.wait_for("result_unusable")  # the value that was there has no sample time
         server.set(analyser={"value": 9.9, "status": "BadDeviceFailure"})
         server.set(analyser={"value": 5.3, "time": now}, sample_time={"value": now - 3000})
@@ -167,20 +174,20 @@ def test_each_new_analyser_value_is_one_lab_at_its_sample_time(server, live, tmp
         bridge.start().wait_for("connected", 2)
         server.set(analyser={"value": 5.4, "time": now + 2}, sample_time={"value": now - 2000})
         bridge.wait_for("lab_sent", 4)
-    live.event("lab", count=4)
-    sent = {(e["sampled_at"] - now, e["value"]) for e in live.events if e["kind"] == "lab"}
+    idle.event("lab", count=4)
+    sent = {(e["sampled_at"] - now, e["value"]) for e in idle.events if e["kind"] == "lab"}
     assert sent == {(-1200, 5.3), (-3000, 5.3), (-1198, 5.4), (-2000, 5.4)}
 
 
-def test_a_dry_run_names_each_mistake_and_changes_nothing(server, live, tmp_path):
+def test_a_dry_run_names_each_mistake_and_changes_nothing(server, idle, tmp_path):
     before = server.set()
-    done = bridge_to(server, live, tmp_path).run("--dry-run")
+    done = bridge_to(server, idle, tmp_path).run("--dry-run")
     assert done.returncode == 0, done.stdout + done.stderr
     assert "signed and encrypted" in done.stdout and "gets all its 8 tags" in done.stdout
 
     tags = {"feed_flow": node("missing"), "top_temp": node("remark"), "spare": node("pressure")}
     write = WRITE | {"outputs": {"octane": {"value": node("analyser"), "quality": node("quality")}}}
-    done = bridge_to(server, live, tmp_path, tags=tags, write=write, period=60).run("--dry-run")
+    done = bridge_to(server, idle, tmp_path, tags=tags, write=write, period=60).run("--dry-run")
     assert done.returncode == 1 and "found 4 problems" in done.stderr
     for words in (
         "s=missing) is BadNodeIdUnknown",
@@ -192,7 +199,7 @@ def test_a_dry_run_names_each_mistake_and_changes_nothing(server, live, tmp_path
         "frames will come every 60 s",
     ):
         assert words in done.stdout
-    assert server.set() == before and sensor(live)["t"] is None
+    assert server.set() == before and sensor(idle)["t"] is None
     assert not (tmp_path / "opcua.state").exists()
 
 
