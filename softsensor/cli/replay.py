@@ -1,3 +1,4 @@
+from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,6 +41,7 @@ def replay(request: Request, out: Path, retrain: bool, report: Path | None) -> N
         run = replay(bundle, frames, labs, Settings(retrain=retrain), progress)
     write_table(out, run.times, run.columns())
     _print_scores(run, labs)
+    _warn_of_losses(run)
     click.echo(f"Wrote {len(run.times)} rows to {out}.")
     if report:
         title = ", ".join(run.outputs) if len(run.outputs) <= 3 else request.frames[0].stem
@@ -58,3 +60,14 @@ def _print_scores(run: "Run", labs: list["Lab"]) -> None:
     print_table(
         ("output", "labs", "RMSE", "MAE", "R²", "bias", "coverage", "retrains", "promoted"), rows
     )
+
+
+def _warn_of_losses(run: "Run") -> None:
+    reasons = defaultdict(list)
+    for event in run.events:
+        if event["kind"] == "retrain_failed":
+            reasons[event["output"], "retrains that failed"].append(event["reason"])
+        elif event["kind"] == "lab_refused" or event.get("state") == "rejected":
+            reasons[event["output"], "labs not used"].append(event["reason"])
+    for (output, what), found in reasons.items():
+        click.echo(f"warning: {output}: {what}: {len(found)} (the last: {found[-1]})", err=True)

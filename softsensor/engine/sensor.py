@@ -67,6 +67,7 @@ class Sensor:
     def adopt(self, bundle: Bundle, archive: Archive, layouts: tuple[Layout, ...]) -> None:
         """Start from this bundle, with no labs. `layouts` are those already in the archive."""
         self.bundle, self.source = self.settings.applied(bundle), bundle
+        self.horizon = self.settings.horizon_for(bundle)
         layout, coverage = Layout.of(self.bundle), self.settings.coverage
         if not layouts or pack(layout) != pack(layouts[-1]):
             layouts += (layout,)
@@ -114,7 +115,7 @@ class Sensor:
     def _predict(self, run: Block, published: list[Predictions]) -> None:
         if self.clock == -np.inf:
             tail = self.bundle.tail_times
-            if len(tail) and 0 < run.times[0] - tail[-1] < self.settings.horizon:
+            if len(tail) and 0 < run.times[0] - tail[-1] < self.horizon:
                 self.stream.prime()
         self.counts["frames"] += len(run.times)
         # Whatever falls due changes the next frame's prediction, so the block is cut there.
@@ -153,9 +154,9 @@ class Sensor:
 
     def _tidy(self) -> None:
         """Let go of what has passed the horizon."""
-        every = max(self.settings.horizon / 100, 100 * self.bundle.tags.period)
+        every = max(self.horizon / 100, 100 * self.bundle.tags.period)
         self._next_tidy = (self.clock // every + 1) * every
-        final = self.timeline.certain(self.clock) - self.settings.horizon
+        final = self.timeline.certain(self.clock) - self.horizon
         self.final_through = max(self.final_through, final)
         self.stream.past.flush()
         self.stream.past.archive.drop_before(
@@ -172,7 +173,7 @@ class Sensor:
     def _rewind(self, time: float) -> None:
         self.say("clock_corrected", to=time)
         self.stream.rewind(time)
-        self.final_through = min(self.final_through, time - self.settings.horizon)
+        self.final_through = min(self.final_through, time - self.horizon)
         self._due = self._next_tidy = self.next_update = -np.inf
         for lane in self.lanes.values():
             for track in self.tracks(lane):
@@ -185,13 +186,21 @@ class Sensor:
     def lab(self, lab: Lab) -> Receipt:
         """Review and accept in one step, for a driver that stores nothing."""
         outcome = self.review(lab)
-        return outcome if isinstance(outcome, Receipt) else self.accept(outcome)
+        if isinstance(outcome, Entry):
+            return self.accept(outcome)
+        self.turn_away(lab, outcome)
+        return outcome
+
+    def turn_away(self, lab: Lab, receipt: Receipt) -> None:
+        """A result that is rejected before the ledger still leaves a trace."""
+        if receipt.state == "rejected":
+            self.say("lab_refused", **intake.lab_fields(lab), reason=receipt.reason)
 
     def review(self, lab: Lab) -> Entry | Receipt:
         """An entry to store and then `accept`, or a final receipt. It changes nothing."""
         if lab.output not in self.lanes:
             lab = lab._replace(output=self.bundle.aliases.get(lab.output, lab.output))
-        ledger, horizon = self.lane(lab.output).ledger, self.settings.horizon
+        ledger, horizon = self.lane(lab.output).ledger, self.horizon
         return intake.review(
             lab, ledger, self.last_key + 1, self.clock, horizon, self.final_through
         )

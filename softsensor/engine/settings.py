@@ -15,7 +15,7 @@ DAY = 86_400.0
 
 @dataclass(frozen=True)
 class Settings:
-    horizon: float = 14 * DAY  # how long after its sample time a lab can be used or corrected
+    horizon: float | None = None  # how long after its sample time a lab can be used or corrected
     update_period: float | None = None  # None: the weights move with each lab
     coverage: float = 0.9  # share of labs that should fall within the interval
     retrain: bool = True  # whether drift starts a retrain
@@ -27,6 +27,10 @@ class Settings:
     limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     running: Running | None = None
     max_gap: float | None = None
+
+    def horizon_for(self, bundle: Bundle) -> float:
+        """Fourteen days by default, or more for a test as slow as cement's 28-day strength."""
+        return self.horizon or max(14 * DAY, 2 * bundle.report["lab_delay"])
 
     def applied(self, bundle: Bundle) -> Bundle:
         if not (self.limits or self.running or self.max_gap):

@@ -54,7 +54,7 @@ class SensorConfig(Strict):
     bundle: File
     prefix: str = ""
     aliases: dict[str, str] = Field(default_factory=dict)
-    horizon: Seconds = Settings.horizon
+    horizon: Seconds | None = None
     update_period: Seconds | None = None
     coverage: float = Field(Settings.coverage, ge=0.5, le=0.99)
     retrain: bool = Settings.retrain

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from softsensor.engine import commands
-from softsensor.engine.intake import lab_fields
 from softsensor.engine.ledger import Receipt
 from softsensor.engine.status import status
 from softsensor.errors import Refused, SoftsensorError
@@ -73,7 +72,7 @@ class Control:
         if isinstance(outcome, Receipt):
             receipt = outcome
             if receipt.state == "rejected":
-                served.sensor.say("lab_refused", **lab_fields(lab), reason=receipt.reason)
+                served.sensor.turn_away(lab, receipt)
                 runtime.attend(served)
                 runtime.store.save(durable=True)
         else:

@@ -10,6 +10,7 @@ from softsensor.tables import Array, Frames
 
 SAMPLE_ROWS = 20_000  # rows behind the regression between tags
 RANGE_SPANS = 5  # the physical range reaches this many trained spans past each end
+CODE_SPANS = 50  # a lowest or highest value this far out is an error code, however common
 STEP_MARGIN = 3  # times the largest steps that lasted
 RUN_MARGIN = 5  # times the longest that a tag usually sits still
 PATIENCE = 10  # periods: the least time before a tag is frozen or stale, or a gap an outage
@@ -53,9 +54,22 @@ def _held(values: Array) -> Array:
     return values[np.maximum.accumulate(np.where(known, np.arange(len(values)), known.argmax()))]
 
 
+def _without_codes(values: Array) -> Array:
+    """A failed transmitter may give one absurd number for days. That must not set the limits."""
+    for extreme in (np.min, np.max):
+        readings = values[np.isfinite(values)]
+        rest = readings[readings != extreme(readings)] if len(readings) else readings
+        if 2 * len(rest) > len(readings) and len(np.unique(rest[:: -(-len(rest) // 1000)])) > 20:
+            low, high = np.quantile(rest[:: -(-len(rest) // 1000)], [0.01, 0.99])
+            if abs(extreme(readings) - (low + high) / 2) > CODE_SPANS * (high - low):
+                values = np.where(values == extreme(readings), np.nan, values)
+    return values
+
+
 def _profile(
     name: str, times: Array, values: Array, period: float, max_gap: float, every: int
 ) -> tuple[Tag, tuple[float, float], Array] | None:
+    values = _without_codes(values)
     known = np.isfinite(values)
     at, readings = times[known], values[known]
     if len(readings) < 3:

@@ -102,6 +102,7 @@ def train(
         "frames": len(frames),
         "first_frame": float(frames.times[0]),
         "last_frame": float(frames.times[-1]),
+        "lab_delay": _delay(lessons, 0.9),
         "data_hash": _hash(frames, by_output),
         "grid": networks[-1].grid if networks else [],
     }
@@ -234,12 +235,16 @@ def _fit(
     return model, lessons.samples[sound][-MEMORY_LABS:], report
 
 
+def _delay(lessons: Sequence[Lessons], share: float) -> float:
+    """The time from sample to report that this share of the slowest output's labs keep to."""
+    return max(float(np.quantile(each.reported - each.samples.times, share)) for each in lessons)
+
+
 def _tail(
     frames: Frames, tags: Tags, windows: Windows, lessons: Sequence[Lessons]
 ) -> tuple[Array, Array]:
     """Enough frames to fill the windows, also for the labs that were still being analysed."""
-    delay = max(float(np.quantile(each.reported - each.samples.times, 0.99)) for each in lessons)
-    start = frames.times[-1] - windows.reach - 2 * delay - 2 * tags.max_gap
+    start = frames.times[-1] - windows.reach - 2 * _delay(lessons, 0.99) - 2 * tags.max_gap
     start = max(start, frames.times[-min(len(frames), TAIL_NUMBERS // len(tags))])
     tail = frames.between(start).select(tags.names)
     return tail.times.copy(), tail.values.copy()

@@ -7,6 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from softsensor.backtest.plant import simulate
+from softsensor.backtest.replay import replay
 from softsensor.engine import commands
 from softsensor.engine.sensor import Sensor
 from softsensor.engine.settings import Settings
@@ -14,6 +16,7 @@ from softsensor.engine.status import status
 from softsensor.errors import Refused
 from softsensor.model.predictor import Predictor
 from softsensor.tables import Lab
+from tests.conftest import trained
 from tests.driving import feed, labs_within, same_weights, shifted, weights
 
 
@@ -143,6 +146,12 @@ def test_the_default_horizon_is_fourteen_days(sensor, column):
     feed(sensor, shifted(column.frames.rows(100, 150), 14 * 86400 - 100 * 60))
     states = [sensor.lab(lab).state for lab in labs_within(column, 0, 100)]
     assert states == ["rejected"] * 5 + ["used"] * 5
+
+
+def test_labs_that_took_four_weeks_in_training_are_not_too_late():
+    cement = trained(simulate(900, period=6 * 3600, lab_every=4, lab_delay=112), 600)
+    run = replay(cement.bundle, cement.frames, cement.labs)
+    assert {event.get("state") for event in run.events if "id" in event} == {"used"}
 
 
 def test_a_lab_sampled_in_an_outage_is_rejected(sensor, column):

@@ -194,3 +194,12 @@ def test_a_stopped_unit_publishes_nothing_and_teaches_nothing(column):
     before = weights(sensor)
     assert all("stopped" in sensor.lab(lab).reason for lab in labs_within(column, 100, 300))
     assert np.array_equal(weights(sensor), before)
+
+
+def test_an_error_code_that_lasted_in_training_is_still_a_fault():
+    plant = simulate(1500, outputs=("butane",))
+    plant.frames.values[300:450, plant.frames.tags.index("steam_flow")] = -32768
+    _, bundle, frames, _ = trained(plant, 1200)
+    seen = feed(Sensor("column", bundle), altered(frames, "steam_flow", slice(200, None), -32768))
+    assert np.std(seen.values()[:200] - plant.truth.values[1200:1400, 0]) < 0.2
+    assert "out_of_range:steam_flow" in seen.reasons(200)
