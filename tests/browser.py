@@ -13,8 +13,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-import pytest
 from playwright.sync_api import Page, sync_playwright
+
+from tests.tools import require
 
 
 @dataclass
@@ -28,10 +29,7 @@ class Visit:
 def find_browser():
     chosen = os.environ.get("SOFTSENSOR_BROWSER")
     names = [chosen] if chosen else ["chromium", "chromium-browser"]
-    if found := next(filter(None, map(shutil.which, names)), None):
-        return found
-    stop = pytest.fail if os.environ.get("SOFTSENSOR_REQUIRE_TOOLS") == "1" else pytest.skip
-    return stop(f"{names[0]} was not found; install chromium, or set SOFTSENSOR_BROWSER")
+    return require(next(filter(None, map(shutil.which, names)), None), names[0])
 
 
 @contextmanager

@@ -9,3 +9,4 @@ def require(found, name):
     if not found:
         stop = pytest.fail if os.environ.get("SOFTSENSOR_REQUIRE_TOOLS") == "1" else pytest.skip
         stop(f"{name} was not found")
+    return found

@@ -49,13 +49,9 @@ def replay(request: Request, out: Path, retrain: bool, report: Path | None) -> N
 
 
 def _print_scores(run: "Run", labs: list["Lab"]) -> None:
-    from softsensor.backtest.scores import at_labs, score
+    from softsensor.backtest.many import score_outputs
 
-    rows = []
-    for name in run.outputs:
-        kinds = [event["kind"] for event in run.events if event.get("output") == name]
-        scores = score(*at_labs(run, labs, name)[1:])
-        rows.append([name, *scores, kinds.count("retrain_started"), kinds.count("promoted")])
+    rows = [(name, *scores, *counts) for name, scores, *counts in score_outputs(run, labs)]
     click.echo("What was published, against the labs that came later:")
     print_table(
         ("output", "labs", "RMSE", "MAE", "R²", "bias", "coverage", "retrains", "promoted"), rows

@@ -5,7 +5,7 @@ import pytest
 
 from softsensor.backtest.plant import simulate
 from softsensor.backtest.replay import replay
-from softsensor.engine import commands, monitor
+from softsensor.engine import commands, upkeep
 from softsensor.engine.sensor import Sensor
 from softsensor.engine.settings import Settings
 from softsensor.engine.status import status
@@ -72,7 +72,7 @@ def test_drift_is_detected_after_a_day_of_missing_data(column):
 
 @pytest.mark.parametrize("creep", [0.003, -0.003, 0.0])
 def test_a_creep_that_the_weights_follow_is_noticed_by_their_movement(column, creep, monkeypatch):
-    monkeypatch.setattr(monitor, "ALARM", np.inf)  # as if the errors had shown nothing
+    monkeypatch.setattr(upkeep, "ALARM", np.inf)  # as if the errors had shown nothing
     start = column.frames.times[0]
     labs = [x._replace(value=x.value + (x.sampled_at - start) / 600 * creep) for x in column.labs]
     run = replay(column.bundle, column.frames, [x for x in labs if x.output == "butane"], WATCHING)

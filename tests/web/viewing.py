@@ -1,16 +1,14 @@
 """Ask a runtime's HTTP listeners, as a viewer, a probe or Prometheus would."""
 
 import json
-import os
 import shutil
 import subprocess
 from contextlib import closing
 from http.client import HTTPConnection
 from typing import NamedTuple
 
-import pytest
-
 from tests.live import PATIENCE, Live, wait_until
+from tests.tools import require
 
 
 class Response(NamedTuple):
@@ -61,8 +59,6 @@ def configured(folder, bundle, sensors, top=""):
 
 
 def promtool(*arguments, text=None):
-    if not shutil.which("promtool"):
-        stop = pytest.fail if os.environ.get("SOFTSENSOR_REQUIRE_TOOLS") == "1" else pytest.skip
-        stop("promtool was not found; install prometheus")
+    require(shutil.which("promtool"), "promtool")
     done = subprocess.run(["promtool", *arguments], input=text, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
