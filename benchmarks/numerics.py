@@ -1,6 +1,6 @@
 """The speed of the numerical core beside its peers, each on one thread, in one run.
 
-uv run --group benchmarks python -m benchmarks.numerics
+uv run --group benchmarks python -m benchmarks numerics
 
 Each function returns {name: the peer's time over ours}, so more is better.
 """
@@ -132,11 +132,5 @@ def _rls_ratio(size: int, labs: int) -> float:
     return their_time / our_time
 
 
-def main() -> None:
-    for measure in (batch_prediction, rls_update, whale_search):
-        for name, ratio in measure().items():
-            print(f"{name:45}{ratio:6.1f}×", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def measure() -> dict[str, float]:
+    return batch_prediction() | rls_update() | whale_search()

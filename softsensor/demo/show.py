@@ -37,8 +37,8 @@ def show(screen: Screen, seed: int, keep_running: bool) -> None:
         bundle.save(file := Path(folder) / "column.bundle")
         with _runtime(file) as addresses:
             screen.say(f"The runtime is up. Dashboard: http://{addresses['http']}/")
-            sockets = (addresses[name] for name in ("frames", "predictions", "control"))
-            with Client(*sockets, timeout=30) as client, screen:  # type: ignore[arg-type]
+            sockets = addresses["frames"], addresses["predictions"], addresses["control"]
+            with Client(*sockets, timeout=30) as client, screen:
                 steps = _stream(plant, client, screen)
                 for row in steps:
                     if row + STEP >= END or screen.recovered or time.monotonic() > deadline:

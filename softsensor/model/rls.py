@@ -8,10 +8,10 @@ A lab y with basis phi and noise variance n then gives
 With every rate zero this is ridge regression, exactly.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from softsensor.model.codec import stored
 from softsensor.model.compiled import compiled
@@ -60,19 +60,10 @@ class Weights:
     ) -> None:
         """`censored` is -1 if the truth is below y and 1 if above. An error far beyond both
         `usual_error` and the filter's own expectation counts as if the lab were noisier."""
-        if not len(phi) == len(self.mean) == len(prior.variance) == len(prior.rate):
-            raise ValueError("the basis, the weights and their prior differ in size")
-        cross, size, expected = _advance(
-            self.mean, self.covariance, prior.variance, prior.rate, prior.forgetting, phi, elapsed
-        )
-        size, error, share = size + prior.noise, y - expected, 1.0
-        if censored:
-            # Match the mean and variance of the normal distribution cut off at y.
-            z = -censored * error / size**0.5
-            hazard = float(np.exp(-0.5 * z * z - log_ndtr(z)) / np.sqrt(2 * np.pi))
-            error, share = censored * hazard * size**0.5, min(hazard * (hazard + z), 1.0)
-        size *= max(1.0, abs(error) / (HUBER * max(size**0.5, usual_error)))
-        _correct(self.mean, self.covariance, cross, error / size, share / size)
+        _learn(
+            self.mean, self.covariance, prior.variance, prior.rate, prior.noise, prior.forgetting,
+            phi, elapsed, y, censored, usual_error,
+        )  # fmt: skip
 
 
 # Deviations beyond which an error's pull on the weights stops growing.
@@ -81,7 +72,10 @@ HUBER = 4.0
 
 @compiled
 def _predict(mean: Array, rate: Array, phi: Array, elapsed: float) -> float:
-    return np.sum(mean * phi * _fade(rate, elapsed))
+    fade, total = _fade(rate, elapsed), 0.0
+    for i in range(len(mean)):
+        total += mean[i] * phi[i] * fade[i]
+    return total
 
 
 @compiled
@@ -92,6 +86,25 @@ def _fade(rate: Array, elapsed: float) -> Array:
             last, factor = rate[i], np.exp(-rate[i] * abs(elapsed))
         fade[i] = factor
     return fade
+
+
+@compiled
+def _learn(
+    mean: Array, covariance: Array, variance: Array, rate: Array, noise: float, forgetting: float,
+    phi: Array, elapsed: float, y: float, censored: int, usual_error: float,
+) -> None:  # fmt: skip
+    if not len(phi) == len(mean) == len(variance) == len(rate):
+        raise ValueError("the basis, the weights and their prior differ in size")
+    cross, size, expected = _advance(mean, covariance, variance, rate, forgetting, phi, elapsed)
+    size, error, share = size + noise, y - expected, 1.0
+    if censored:
+        # Match the mean and variance of the normal distribution cut off at y.
+        z = -censored * error / np.sqrt(size)
+        tail = math.erfc(-z / np.sqrt(2))
+        hazard = np.sqrt(2 / np.pi) * np.exp(-0.5 * z * z) / tail if z > -30 else -z - 1 / z
+        error, share = censored * hazard * np.sqrt(size), min(hazard * (hazard + z), 1.0)
+    size *= max(1.0, abs(error) / (HUBER * max(np.sqrt(size), usual_error)))
+    _correct(mean, covariance, cross, error / size, share / size)
 
 
 @compiled
@@ -128,9 +141,11 @@ def _advance(
 @compiled
 def _correct(mean: Array, covariance: Array, cross: Array, step: float, shrink: float) -> None:
     # Scaling both factors by the root keeps P symmetric to the last bit.
-    root, sign = cross * np.sqrt(abs(shrink)), np.sign(shrink)
+    root, scale, sign = np.empty(len(mean)), np.sqrt(abs(shrink)), np.sign(shrink)
     for i in range(len(mean)):
         mean[i] += cross[i] * step
+        root[i] = cross[i] * scale
+    for i in range(len(mean)):
         factor = sign * root[i]
         for j in range(len(mean)):
             covariance[i, j] -= factor * root[j]
