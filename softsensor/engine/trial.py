@@ -9,7 +9,7 @@ from softsensor.engine.track import Track
 
 FEWEST_LABS, MOST_LABS = 12, 40
 # Paired t statistics. An early verdict needs a clear one, since the test is repeated at each lab.
-CLEAR, LEANING = 2.2, 0.5
+CLEAR, LEANING = 2.2, 1.0
 # A candidate that has dropped the longer history has more to lose by winning through luck.
 SHORT_HISTORY_MARGIN = 0.8
 

@@ -20,6 +20,7 @@ Say = Callable[..., None]  # an event's kind, then its fields by name
 RECOVERED = 1.25  # times the old error
 UNTRUSTWORTHY = 2.0  # times the old error; above this, values are no better than uncertain
 MOST_DISCARDS = 3  # in a row; after that the higher error is taken as the plant's new level
+MOST_WAITS = 4
 MOVEMENT_LABS = 8
 ROUTINE_LABS = 16  # between looks at the baseline and at the weights, unless errors call for one
 CURE = 0.8  # a candidate with this share of the live model's error shows that the plant changed
@@ -40,6 +41,7 @@ class Upkeep:
     acted_at: int = 0
     discards: int = 0
     cured: bool = False
+    passing: int = 0  # spells of drift in a row that no new model cured
     # The retrain. It is wanted until a job has delivered.
     wanted: str | None = None
     attempts: int = 0
@@ -87,7 +89,8 @@ class Upkeep:
         self.changed_at, self.judged_from = since, float(np.nextafter(since, -np.inf))
         self.old_error = max(monitor.level(before), floor)
         self.new_error, self.cured = monitor.level(errors[-count:]), False
-        self.acted_at, self.discards, self.wanted = self.labs, 0, self.wanted or "drift"
+        self.acted_at, self.discards = self.labs, 0
+        self.wanted = self.wanted or (None if self.passing else "drift")
         say("drift", cause=cause, since=since, error=self.new_error, usual_error=self.old_error)
 
     def _errors(self, ledger: Ledger, labs: int) -> tuple[Array, Array]:
@@ -104,9 +107,12 @@ class Upkeep:
         elif self.discards >= MOST_DISCARDS:
             kind, reference = "settled", self._errors(ledger, monitor.SUSPECT_LABS)[1]
         else:
-            self.wanted = self.wanted or "drift"
+            # Where drift tends to pass by itself, a retrain waits to see whether this does.
+            if self.labs - self.acted_at >= monitor.RECENT_LABS * min(self.passing, MOST_WAITS):
+                self.wanted = self.wanted or "drift"
             return
         say(kind, error=self.new_error, usual_error=self.old_error)
+        self.passing += not self.cured
         self.reference, self.allowed = reference[-monitor.BASELINE_LABS :], 0.0
         self.changed_at, self.judged_from = None, ledger.usable[-1].lab.sampled_at
         self.wanted = None if self.wanted == "drift" else self.wanted
@@ -162,7 +168,8 @@ class Upkeep:
                 self.shadows = tuple(each for each in self.shadows if each is not shadow)
                 say("discarded", **describe(standing, shadow))
         self.discards += not self.shadows
-        self.cured |= bool(winner and winner[0].error < CURE * winner[0].live_error)
+        if winner and winner[0].error < CURE * winner[0].live_error:
+            self.cured, self.passing = True, 0
         return winner[0] if winner else None
 
     def changed_model(self) -> None:

@@ -24,11 +24,12 @@ MIX_MEMORY = 0.99  # per lab
 # Members were tuned on the training labs, so all of those count for only this many new ones.
 TUNED_WORTH = 20
 ERROR_MEMORY = 0.97
-SMALLEST_SHARE = 0.04  # below this a member keeps learning but is not evaluated for frames
+SMALLEST_SHARE = 0.1  # below this a member keeps learning but is not evaluated for frames
 # One error counts for at most this many usual errors in the running averages. Mistyped labs then
 # barely move them, yet if more than one lab in sixteen is far out, the usual error rises to fit.
 CAP = 4.0
-# A lab is held if it is this many usual errors out, and also a whole deviation of the output.
+# A lab is held if it is this many usual errors out, and also by more than any lab in training
+# lay from their mean, which is far for a spiky quality.
 IMPLAUSIBLE = 6.0
 # If a member itself expects the output z deviations from its mean, a lab may be out by
 # z min(z - 1, FORESEEN) of them, because nobody knows how far a real upset goes.
@@ -76,7 +77,7 @@ class State:
     suspects: Samples  # the present run of held labs
     suspect_errors: tuple[float, ...]
     region: Region
-    echo: Echo = Echo()
+    echo: Echo
 
 
 @stored
@@ -86,6 +87,7 @@ class OutputModel:
     members: tuple[Member, ...]
     mean: float  # of the labs in training
     deviation: float
+    extent: float  # the furthest that one lay from the mean
     tuned_through: float  # sample time of the last of them
     sensitivity: Array  # (features,) the output's usual change for a unit change in each
     wander: Array  # (members, 3) variance that drifting weights, fast and slow bias can add
@@ -176,6 +178,13 @@ def residual(value: float, censored: int, predicted: float) -> float:
     return 0.0 if censored * error < 0 else error
 
 
+def _agreeing(errors: tuple[float, ...], error: float) -> np.ndarray:
+    """Which errors are of the size of this one, or of one that is, as in an upset that grows."""
+    sizes = np.log(np.abs([*errors, error]))
+    near = np.abs(sizes[:, None] - sizes) < np.log(AGREEMENT)
+    return near[near[-1]].any(axis=0)[:-1]
+
+
 # A lab as the members see it: time, value, censoring, key, and for each member (basis, target).
 _Lab = tuple[float, float, int, int, list[tuple[Array, float]]]
 
@@ -211,20 +220,27 @@ class _Pupil:
 
     def consider(self, samples: Samples, row: int, lab: _Lab) -> float:
         errors, error = self._errors(lab)
-        furthest = np.abs(lab[1] - errors - self.model.mean).max() / self.model.deviation
-        leeway = max(1.0, furthest * min(furthest - 1, FORESEEN))
         usual = max(self.squared_error**0.5, 1e-6 * self.model.deviation)
         rate = max(1 - ERROR_MEMORY, 1 / (self.learned + 2))
         self.squared_error += rate * (min(abs(error), CAP * usual) ** 2 - self.squared_error)
-        if abs(error) > max(IMPLAUSIBLE * usual, leeway * self.model.deviation):
-            self._hold(samples[[row]], error)
+        if abs(error) < ORDINARY * usual:
+            if self.suspect_errors:
+                self.suspects, self.suspect_errors = self.suspects[:0], ()
+        elif (agree := _agreeing(self.suspect_errors, error)).sum() + 1 >= SUPPORT:
+            self._believe(Samples.join([self.suspects[agree], samples[[row]]]), abs(error))
             return error
-        if self.suspect_errors and abs(error) < ORDINARY * usual:
-            self.suspects, self.suspect_errors = self.suspects[:0], ()
+        elif abs(error) > max(IMPLAUSIBLE * usual, self._leeway(lab[1] - errors)):
+            self.suspects = Samples.join([self.suspects, samples[[row]]])[-LONGEST_RUN:]
+            self.suspect_errors = (*self.suspect_errors, error)[-LONGEST_RUN:]
+            return error
         self._update(lab, errors, usual)
         self.echo = self.echo.after(error, usual)
         self.seen.append(samples.features[row])
         return error
+
+    def _leeway(self, predicted: Array) -> float:
+        z = np.abs(predicted - self.model.mean).max() / self.model.deviation
+        return max(self.model.extent, self.model.deviation * z * min(z - 1, FORESEEN))
 
     def _errors(self, lab: _Lab) -> tuple[Array, float]:
         time, value, censored, _, views = lab
@@ -238,20 +254,13 @@ class _Pupil:
         errors = np.array([residual(value, censored, each) for each in predicted])
         return errors, residual(value, censored, mixed)
 
-    def _hold(self, sample: Samples, error: float) -> None:
-        self.suspects = Samples.join([self.suspects, sample])[-LONGEST_RUN:]
-        self.suspect_errors = (*self.suspect_errors, error)[-LONGEST_RUN:]
-        ratios = np.abs(self.suspect_errors) / abs(error)
-        agree = (ratios < AGREEMENT) & (ratios > 1 / AGREEMENT)
-        if agree.sum() < SUPPORT:
-            return
-        believed = self.suspects[agree]
+    def _believe(self, samples: Samples, error: float) -> None:
         self.suspects, self.suspect_errors = self.suspects[:0], ()
         # Errors of this size are now known to happen, so the next such lab is not held.
         self.squared_error = max(self.squared_error, (error / ORDINARY) ** 2)
-        for lab in self.read(believed):
-            self._update(lab, self._errors(lab)[0], abs(error))
-        self.seen.extend(believed.features)
+        for lab in self.read(samples):
+            self._update(lab, self._errors(lab)[0], error)
+        self.seen.extend(samples.features)
 
     def _update(self, lab: _Lab, errors: Array, usual: float) -> None:
         time, _, censored, key, views = lab

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from softsensor.model.member import BIASES, Member
-from softsensor.model.output import OutputModel, State
+from softsensor.model.output import Echo, OutputModel, State
 from softsensor.model.predictor import Predictor
 from softsensor.model.region import WATCHED, Region
 from softsensor.model.rls import Weights
@@ -38,6 +38,7 @@ def untaught(name: str, members: Sequence[Member], samples: Samples, limits: Arr
         losses=np.full(len(members), spread**2),
         squared_error=spread**2,
         learned=0,
+        echo=Echo(),
         weighed=0,
         suspects=samples[:0],
         suspect_errors=(),
@@ -45,20 +46,12 @@ def untaught(name: str, members: Sequence[Member], samples: Samples, limits: Arr
     )
     wander = spread**2 * np.array([_wander(member, x) for member in members])
     anchors, none = tuple(weights.mean for weights in state.weights), np.zeros(0)
-    sensitivity, through = np.zeros(x.shape[1]), float(samples.times[-1])
+    mean = float(samples.values.mean())
+    extent = max(float(np.abs(samples.values - mean).max()), spread)
     return OutputModel(
-        name,
-        tuple(members),
-        float(samples.values.mean()),
-        spread,
-        through,
-        sensitivity,
-        wander,
-        anchors,
-        none,
-        none,
-        state,
-    )
+        name, tuple(members), mean, spread, extent, float(samples.times[-1]),
+        np.zeros(x.shape[1]), wander, anchors, none, none, state,
+    )  # fmt: skip
 
 
 def _wander(member: Member, x: Array) -> Array:

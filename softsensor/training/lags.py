@@ -1,6 +1,7 @@
 """Choose the windows: a broad bank for every tag, and sharp ones at the dead times in the data."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,13 @@ from softsensor.model.windows import Indices, Windows
 from softsensor.tables import Array, Frames
 from softsensor.training.matching import match
 
-BANK = np.array([0, 2, 6, 12, 20, 32])  # edges, in units that stretch to fit the plant
+BANK = np.array([0, 1, 2, 4, 7, 12, 20, 32])  # edges, in units that stretch to fit the plant
 SEARCH_LABS = 500
 SEARCH_NUMBERS = 20_000_000  # labs x tags x lags held at once
 MOST_PICKS, SHORTLIST = 12, 24
-# Chance alone gives the best of n windows a squared t of about 2 log n. A pick needs this much more.
+# Chance alone gives the best of n windows a squared t of about 2 log n. A pick needs this more.
 MARGIN = 10
-UPSET_LABS = 4
+UPSET_LABS, PASSES = 4, 4
 STRONG = 0.2  # share of an output's variance for which the bank stretches out to a dead time
 
 
@@ -89,16 +90,22 @@ def _pursue(bins: np.ndarray, values: Array) -> list[tuple[int, int, int, float]
     """Forward selection of (tag, first bin, end bin), while each pick is clearly significant.
 
     Drift makes neighbouring labs err alike, and then any slow tag looks significant. So the labs
-    and bins are first differenced as far as the residuals of a plain pass are correlated.
+    and bins are first differenced as far as the residuals of the pass before are correlated
+    (Cochrane and Orcutt's method).
     """
     values = values.clip(*np.quantile(values, [0.02, 0.98]))
     sums = np.zeros((*bins.shape[:2], bins.shape[2] + 1), np.float32)
     np.cumsum(bins - bins.mean(axis=0), axis=2, out=sums[:, :, 1:])
     y = values - values.mean()
-    _, left = _select(sums, y)
-    carried = float(np.clip(left[1:] @ left[:-1] / (left @ left + 1e-300), 0, 0.95))
-    sums[1:] -= carried * sums[:-1]
-    return _select(sums[1:], y[1:] - carried * y[:-1])[0]
+    carried = 0.0
+    for _ in range(PASSES):
+        picks, left = _select(sums[1:] - carried * sums[:-1], y[1:] - carried * y[:-1])
+        left = np.array([*accumulate(left, lambda last, new, share=carried: share * last + new)])
+        before = carried
+        carried = float(np.clip(1 - np.diff(left).var() / (2 * left.var() + 1e-300), 0, 1))
+        if abs(carried - before) < 0.1 * (1 - before):
+            break
+    return picks
 
 
 def _select(sums: np.ndarray, y: Array) -> tuple[list[tuple[int, int, int, float]], Array]:

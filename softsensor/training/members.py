@@ -18,7 +18,7 @@ from softsensor.training.host import Host
 from softsensor.training.tuning import TUNING_LABS, Problem, tune
 from softsensor.training.views import Kind, View, view
 
-DISTANCE_FEATURES, DISTANCE_SHARE = 40, 0.995
+DISTANCE_FEATURES, DISTANCE_SHARE = 32, 0.995
 CENTRE_LABS = 1500
 OUTLYING = 3.5  # left-out deviations beyond which a lab counts less in tuning
 FAVOUR = 1.5  # log units added to the prior scales of a window found at a dead time
@@ -39,12 +39,13 @@ class Design:
     effort: float  # as a share of the optimizer's budget
     warped: bool = False
     agile: bool = False
+    afresh: bool = False  # it ignores an earlier fit, so the members do not all share its mistakes
 
 
 # The first member's left-out errors tell the others which labs are outliers.
 DESIGNS = (
     Design("rbf", "lagged", 32, units=1, effort=1),
-    Design("rbf-changes", "changes", 48, units=1, effort=1),
+    Design("rbf-changes", "changes", 48, units=1, effort=0.8, afresh=True),
     Design("rbf-log", "recent", 16, units=0.5, effort=0.6, warped=True),
     Design("linear", "lagged", 96, units=0, effort=0.35, agile=True),
 )
@@ -73,7 +74,8 @@ def fit_members(
             seen.tag, seen.group, FAVOUR * seen.sharp, Belief() if design.units else RIDGE
         )
         warp = fit_warp(samples.values, design.warped)
-        y, start = warp.forward(recent.values), warm.points.get(design.name) if warm else None
+        y = warp.forward(recent.values)
+        start = warm.points.get(design.name) if warm and not design.afresh else None
         problem = Problem(space, seen.of(recent.features), t, y, noisiness, design.effort)
         point, curve = tune(problem, start, host, rng)
         if not tuned.members:

@@ -12,7 +12,8 @@ from softsensor.training.host import Host, Search
 BOUND = 5.0  # prior deviations
 GRADIENT_BUDGET, SHORT_BUDGET = 36, 600
 WARM_SHARE = 3  # a search that starts from an earlier answer gets the budget over this
-TUNING_LABS, RUN_LABS = 700, 350
+# Cost grows with the square of a run's length, but a short history is too poor to split.
+TUNING_LABS, RUN_LABS, UNSPLIT_LABS = 700, 240, 360
 SHORT_TUNING_LABS, SHORT_RUN_LABS = 400, 200
 SHORT_TAGS = 12  # tags that get an entry of their own in the short vector
 SHORT_RANGE = 4.0  # in log units, either side of the start
@@ -27,8 +28,9 @@ class Problem:
     noisiness: Array
     effort: float = 1.0  # share of the optimizer's budget
 
-    def evidence(self, labs: int = TUNING_LABS, run: int = RUN_LABS) -> Evidence:
+    def evidence(self, labs: int = TUNING_LABS, run: int | None = None) -> Evidence:
         x, t, y, noisiness = (part[-labs:] for part in (self.x, self.t, self.y, self.noisiness))
+        run = run or (RUN_LABS if len(y) > UNSPLIT_LABS else UNSPLIT_LABS)
         return Evidence(self.space, x, t, y, noisiness, run)
 
 
