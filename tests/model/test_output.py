@@ -1,0 +1,106 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from softsensor.model.codec import pack, unpack
+from softsensor.model.member import unwarp
+from softsensor.model.output import Echo
+from softsensor.model.predictor import Predictor
+from softsensor.model.samples import Samples
+from softsensor.training.matching import match
+from softsensor.training.members import fit_warp
+
+
+@pytest.fixture(scope="module")
+def model(column):
+    return column.bundle.outputs[0]
+
+
+@pytest.fixture(scope="module")
+def labs(column, model):
+    pairs = [(lab.sampled_at, lab.value) for lab in column.labs if lab.output == model.name]
+    times, values = np.array(pairs[:60]).T.copy()
+    features = match(column.plant.frames, column.bundle.tags, column.bundle.windows, times).features
+    return replace(Samples.of(times, features, values), keys=np.arange(1, 61))
+
+
+def plus(labs, rows, amount):
+    values = labs.values.copy()
+    values[rows] += amount
+    return replace(labs, values=values)
+
+
+def predicted(model, labs):
+    return Predictor([model]).predict(labs.times, labs.x)[0][:, 0]
+
+
+@settings(max_examples=15)
+@given(st.lists(st.integers(0, 60), max_size=8).map(sorted))
+def test_the_state_does_not_depend_on_how_labs_are_cut_into_calls(model, labs, cuts):
+    labs = plus(plus(labs, [7], 47.0), slice(30, None), 5.0)  # a typo, then a real shift
+    stepwise = model
+    for rows in np.split(np.arange(60), cuts):
+        stepwise = unpack(pack(stepwise.learn(labs[rows]).model))
+    whole = model.learn(labs).model
+    assert predicted(stepwise, labs) == pytest.approx(predicted(whole, labs), abs=1e-8)
+    assert stepwise.usual_error == pytest.approx(whole.usual_error)
+
+
+def test_learning_leaves_the_earlier_model_as_it_was(model, labs):
+    before = pack(model)
+    model.learn(labs)
+    assert pack(model) == before
+
+
+def test_the_predictor_agrees_with_the_members_own_bases(column, labs):
+    models = [
+        replace(each, state=replace(each.state, losses=np.ones(4), echo=Echo()))
+        for each in column.bundle.outputs
+    ]
+    values, _ = Predictor(models).predict(labs.times, labs.x)
+    for model, found in zip(models, values.T, strict=True):
+        ages, each = labs.times - model.state.time, []
+        for member, weights in zip(model.members, model.state.weights, strict=True):
+            faded = weights.mean * np.exp(-np.outer(ages, member.prior.rate))
+            warped = (member.basis(labs.x) * faded).sum(axis=1)
+            each.append([unwarp(value, member.warp.numbers) for value in warped])
+        assert found == pytest.approx(np.mean(each, axis=0), abs=1e-8)
+
+
+def test_a_mistyped_lab_is_held_and_changes_no_weight(model, labs):
+    lesson = model.learn(plus(labs, [20], 47.0))
+    without = model.learn(labs[np.arange(60) != 20]).model
+    assert 21 not in lesson.keys and len(lesson.keys) == 59
+    assert predicted(lesson.model, labs) == pytest.approx(predicted(without, labs), abs=1e-3)
+
+
+def test_labs_that_agree_on_a_shift_are_all_learned(model, labs):
+    assert sorted(model.learn(plus(labs, slice(20, None), 5.0)).keys) == list(range(1, 61))
+
+
+def test_an_upset_that_the_model_foresaw_is_learned_though_it_goes_further(column, model, labs):
+    calm = labs[[np.abs(predicted(model, labs) - model.mean).argmin()]]
+    upset = replace(calm, features=calm.features + 6 * (column.bundle.windows.tag == 0))
+    for lab, learned in ((calm, False), (upset, True)):
+        lab = replace(lab, values=predicted(model, lab) + 5 * model.deviation)
+        assert bool(model.learn(lab).keys) == learned
+
+
+def test_errors_that_persist_are_corrected_and_independent_ones_are_not():
+    persistent = independent = Echo()
+    for step, noise in enumerate(np.random.default_rng(0).normal(size=500)):
+        persistent = persistent.after(np.cos(step / 8), 1.0)
+        independent = independent.after(noise, 1.0)
+    assert 0.5 < persistent.correction / persistent.error < 2
+    assert 0 <= independent.correction / independent.error < 0.15
+
+
+@given(st.integers(0, 100), st.sampled_from([1, -1]), st.floats(-1e3, 1e3))
+def test_a_warp_is_undone_exactly_also_far_outside_the_trained_range(seed, sign, value):
+    warp = fit_warp(sign * np.random.default_rng(seed).lognormal(size=50), warped=True)
+    assert unwarp(warp.forward(np.array([value]))[0], warp.numbers) == pytest.approx(
+        value, abs=1e-9
+    )

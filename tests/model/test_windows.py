@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from softsensor.model.windows import Trail, Windows
+
+WINDOWS = Windows(np.array([0, 0, 1, 1]), np.array([0, 0, 2.5, 20]), np.array([0, 7, 4, 45.0]))
+
+
+def features(times, values, cuts=(), max_gap=50.0):
+    trail, parts = Trail(WINDOWS, max_gap, np.full(2, 100.0)), []
+    for rows in filter(len, np.split(np.arange(len(times)), cuts)):
+        trail.extend(times[rows], values[rows], np.zeros((len(rows), 2)))
+        parts.append(trail.means(times[rows], values[rows]))
+    return np.vstack(parts), trail
+
+
+def held_mean(times, values, start, end):
+    edges = np.r_[-np.inf, times[1:], np.inf].clip(start, end)
+    return np.diff(edges) @ values / (end - start)
+
+
+@given(st.integers(0, 1000), st.lists(st.integers(1, 149), max_size=30).map(sorted))
+def test_features_are_means_over_time_however_frames_are_spaced_and_cut(seed, cuts):
+    rng = np.random.default_rng(seed)
+    times, values = 1.7e9 + np.cumsum(rng.uniform(0.1, 6, 150)), rng.normal(size=(150, 2))
+    windows = list(zip(WINDOWS.tag, WINDOWS.near, WINDOWS.far, strict=True))
+    expected = [
+        [
+            held_mean(times, values[:, j], t - far, t - near) if far else now[j]
+            for j, near, far in windows
+        ]
+        for t, now in zip(times, values, strict=True)
+    ]
+    assert features(times, values, cuts)[0] == pytest.approx(np.array(expected), abs=1e-6)
+
+
+def test_only_windows_that_reach_into_an_outage_are_doubted():
+    times = np.r_[np.arange(100.0), 1000 + np.arange(10.0)]
+    _, trail = features(times, np.ones((110, 2)))
+    doubts = trail.doubts(times[-1:], np.zeros((1, 2)))[0]
+    assert doubts == pytest.approx([0, 0, 0, 1], abs=1e-3)
