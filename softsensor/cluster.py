@@ -21,7 +21,7 @@ def check_scheduler(address: str) -> None:
         from distributed.comm.addressing import parse_address, parse_host_port
     except ImportError:
         raise ConfigError(
-            "a scheduler needs Dask; install it with: pip install 'softsensor[dask]'"
+            "a scheduler needs Dask; in softsensor's folder, run: pip install '.[dask]'"
         ) from None
     scheme, place = parse_address(address)
     try:

@@ -11,7 +11,7 @@ try:
     from sklearn.preprocessing import MinMaxScaler, StandardScaler
     from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 except ImportError as error:
-    raise ImportError("the estimator needs: pip install 'softsensor[sklearn]'") from error
+    raise ImportError("the estimator needs scikit-learn: pip install scikit-learn") from error
 
 from softsensor.errors import ConfigError
 from softsensor.model.predictor import Predictor

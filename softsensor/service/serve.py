@@ -1,4 +1,4 @@
-"""Run the service as a process: signals, readiness, and the helpers around the loop."""
+"""Run the service as a process: signals, readiness, and what listens beside the loop."""
 
 import gc
 import signal

@@ -109,4 +109,4 @@ def test_a_missing_extra_is_named_at_the_start(bundle_file, tmp_path):
     code = "import sys; sys.modules['distributed'] = None; from softsensor.cli import main; main()"
     call = [sys.executable, "-c", code, "run", tmp_path / "site.toml"]
     done = subprocess.run(call, capture_output=True, text=True, timeout=80)
-    assert done.returncode == 1 and "pip install 'softsensor[dask]'" in done.stderr
+    assert done.returncode == 1 and "pip install '.[dask]'" in done.stderr
