@@ -28,9 +28,10 @@ SMALLEST_SHARE = 0.1  # below this a member keeps learning but is not evaluated 
 # One error counts for at most this many usual errors in the running averages. Mistyped labs then
 # barely move them, yet if more than one lab in sixteen is far out, the usual error rises to fit.
 CAP = 4.0
-# A lab is held if it is this many usual errors out, and also by more than any lab in training
-# lay from their mean, which is far for a spiky quality.
-IMPLAUSIBLE = 6.0
+# A lab is held if it is this many usual errors out, and also by more than LEEWAY deviations of
+# the output and more than the predictions have lately swung, which is far for a spiky quality.
+IMPLAUSIBLE, LEEWAY = 6.0, 1.5
+SWING_MEMORY = 0.999
 # If a member itself expects the output z deviations from its mean, a lab may be out by
 # z min(z - 1, FORESEEN) of them, because nobody knows how far a real upset goes.
 FORESEEN = 3.0
@@ -78,6 +79,8 @@ class State:
     suspect_errors: tuple[float, ...]
     region: Region
     echo: Echo
+    centre: float  # the running mean of the labs
+    swing: float  # the furthest from it that the model has lately predicted
 
 
 @stored
@@ -85,9 +88,7 @@ class State:
 class OutputModel:
     name: str
     members: tuple[Member, ...]
-    mean: float  # of the labs in training
-    deviation: float
-    extent: float  # the furthest that one lay from the mean
+    deviation: float  # of the labs in training
     tuned_through: float  # sample time of the last of them
     sensitivity: Array  # (features,) the output's usual change for a unit change in each
     wander: Array  # (members, 3) variance that drifting weights, fast and slow bias can add
@@ -199,6 +200,7 @@ class _Pupil:
         self.losses, self.weighed = state.losses, state.weighed
         self.squared_error, self.echo = state.squared_error, state.echo
         self.suspects, self.suspect_errors = state.suspects, state.suspect_errors
+        self.centre, self.swing = state.centre, state.swing
         self.keys: list[int] = []
         self.seen: list[np.ndarray] = []
 
@@ -206,7 +208,7 @@ class _Pupil:
         return State(
             self.time, tuple(self.weights), self.losses, self.squared_error, self.learned,
             self.weighed, self.suspects, self.suspect_errors,
-            self.model.state.region.including(np.array(self.seen, float)), self.echo,
+            self.model.state.region.including(np.array(self.seen, float)), self.echo, self.centre, self.swing,
         )  # fmt: skip
 
     def read(self, samples: Samples) -> list[_Lab]:
@@ -235,12 +237,14 @@ class _Pupil:
             return error
         self._update(lab, errors, usual)
         self.echo = self.echo.after(error, usual)
+        self.swing = max(SWING_MEMORY * self.swing, abs(lab[1] - error - self.centre))
+        self.centre += (1 - MIX_MEMORY) * (lab[1] - self.centre)
         self.seen.append(samples.features[row])
         return error
 
     def _leeway(self, predicted: Array) -> float:
-        z = np.abs(predicted - self.model.mean).max() / self.model.deviation
-        return max(self.model.extent, self.model.deviation * z * min(z - 1, FORESEEN))
+        z = np.abs(predicted - self.centre).max() / self.model.deviation
+        return max(self.swing, self.model.deviation * max(z * min(z - 1, FORESEEN), LEEWAY))
 
     def _errors(self, lab: _Lab) -> tuple[Array, float]:
         time, value, censored, _, views = lab

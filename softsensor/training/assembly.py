@@ -39,6 +39,8 @@ def untaught(name: str, members: Sequence[Member], samples: Samples, limits: Arr
         squared_error=spread**2,
         learned=0,
         echo=Echo(),
+        centre=float(samples.values.mean()),
+        swing=0.0,
         weighed=0,
         suspects=samples[:0],
         suspect_errors=(),
@@ -46,12 +48,10 @@ def untaught(name: str, members: Sequence[Member], samples: Samples, limits: Arr
     )
     wander = spread**2 * np.array([_wander(member, x) for member in members])
     anchors, none = tuple(weights.mean for weights in state.weights), np.zeros(0)
-    mean = float(samples.values.mean())
-    extent = max(float(np.abs(samples.values - mean).max()), spread)
+    sensitivity, through = np.zeros(x.shape[1]), float(samples.times[-1])
     return OutputModel(
-        name, tuple(members), mean, spread, extent, float(samples.times[-1]),
-        np.zeros(x.shape[1]), wander, anchors, none, none, state,
-    )  # fmt: skip
+        name, tuple(members), spread, through, sensitivity, wander, anchors, none, none, state
+    )
 
 
 def _wander(member: Member, x: Array) -> Array:

@@ -21,6 +21,7 @@ from softsensor.training.views import Kind, View, view
 DISTANCE_FEATURES, DISTANCE_SHARE = 32, 0.995
 CENTRE_LABS = 1500
 OUTLYING = 3.5  # left-out deviations beyond which a lab counts less in tuning
+OUTLIER_ROUNDS = 3
 FAVOUR = 1.5  # log units added to the prior scales of a window found at a dead time
 # The agile member's bias and weights drift by at least this share of the noise variance a lab, so
 # that a plant which never drifted in training is still followed when it does.
@@ -78,11 +79,14 @@ def fit_members(
         start = warm.points.get(design.name) if warm and not design.afresh else None
         problem = Problem(space, seen.of(recent.features), t, y, noisiness, design.effort)
         point, curve = tune(problem, start, host, rng)
-        if not tuned.members:
-            errors, _ = problem.evidence().posterior(point)
-            noisiness = np.maximum((errors / OUTLYING) ** 2, 1)
-            if noisiness.max() > 2:
-                point, _ = tune(replace(problem, noisiness=noisiness), point, host, rng)
+        for _ in range(0 if tuned.members else OUTLIER_ROUNDS):
+            # Mistyped labs inflate the noise, and so hide part of their own size at first.
+            excess = np.maximum((problem.evidence().posterior(point)[0] / OUTLYING) ** 2, 1)
+            if excess.max() < 2:
+                break
+            noisiness = noisiness * excess**2
+            problem = replace(problem, noisiness=noisiness)
+            point, _ = tune(problem, point, host, rng)
         scales, layer = space.scales(point), None
         strength = scales.linear if space.hidden else problem.evidence().posterior(point)[1]
         linear = np.sort(np.argsort(-strength)[: design.linear_terms])
