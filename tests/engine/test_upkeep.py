@@ -172,7 +172,7 @@ def test_a_change_of_model_has_no_bump_and_does_not_slow_the_process(changed, ba
     frames = changed.frames.rows(1000 + 30 * back, 1060)
     smooth, new, old = (feed(each, frames).values() for each in (blended, abrupt, unchanged))
     gap = new - old
-    assert abs(smooth[0] - old[0]) < 0.1 * abs(gap[0]) + 2 * abs(gap[1] - gap[0]) + 1e-3
+    assert abs(smooth[0] - old[0]) < 0.1 * abs(gap[0]) + np.abs(np.diff(gap)).max() + 1e-3
     assert abs(smooth[0] - new[0]) > 1e-3
     assert np.allclose(np.diff((smooth - new)[:20], 2), 0, atol=1e-9)  # only a straight offset
     assert np.array_equal(smooth[20:], new[20:])

@@ -82,7 +82,7 @@ def test_labs_that_agree_on_a_shift_are_all_learned(model, labs):
 
 
 def test_an_upset_that_the_model_foresaw_is_learned_though_it_goes_further(column, model, labs):
-    calm = labs[[np.abs(predicted(model, labs) - model.mean).argmin()]]
+    calm = labs[[np.abs(predicted(model, labs) - model.state.centre).argmin()]]
     upset = replace(calm, features=calm.features + 6 * (column.bundle.windows.tag == 0))
     for lab, learned in ((calm, False), (upset, True)):
         lab = replace(lab, values=predicted(model, lab) + 5 * model.deviation)
