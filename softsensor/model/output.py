@@ -6,12 +6,14 @@ so going back to an earlier model and learning again undoes a lab exactly.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
+from softsensor.model import plausibility
 from softsensor.model.codec import stored
+from softsensor.model.echo import Echo
 from softsensor.model.member import Member, unwarp
+from softsensor.model.plausibility import LONGEST_RUN, ORDINARY, SUPPORT, SWING_MEMORY
 from softsensor.model.region import Region
 from softsensor.model.rls import Weights
 from softsensor.model.samples import Samples
@@ -20,7 +22,7 @@ from softsensor.tables import Array
 
 # A member's share goes as its recent mean squared error to the power -SHARPNESS.
 SHARPNESS = 6.0
-MIX_MEMORY = 0.99  # per lab
+MIX_MEMORY = 0.993  # per lab
 # Members were tuned on the training labs, so all of those count for only this many new ones.
 TUNED_WORTH = 20
 ERROR_MEMORY = 0.97
@@ -28,40 +30,7 @@ SMALLEST_SHARE = 0.1  # below this a member keeps learning but is not evaluated 
 # One error counts for at most this many usual errors in the running averages. Mistyped labs then
 # barely move them, yet if more than one lab in sixteen is far out, the usual error rises to fit.
 CAP = 4.0
-# A lab is held if it is this many usual errors out, and also by more than LEEWAY deviations of
-# the output and more than the predictions have lately swung, which is far for a spiky quality.
-IMPLAUSIBLE, LEEWAY = 6.0, 1.5
-SWING_MEMORY = 0.999
-# If a member itself expects the output z deviations from its mean, a lab may be out by
-# z min(z - 1, FORESEEN) of them, because nobody knows how far a real upset goes.
-FORESEEN = 3.0
-ORDINARY = 3.0  # a lab this close ends a run of held ones
-SUPPORT = 3  # this many in a run, their errors within AGREEMENT times each other, are believed
-AGREEMENT = 3.0
-LONGEST_RUN = 8
-ECHO_DOUBT = 30.0  # labs' worth of belief that one error says nothing about the next
 BASIS_ROWS = 512  # labs whose basis is computed at once
-
-
-@stored
-class Echo(NamedTuple):
-    """When the members lag behind the plant, each error foretells part of the next."""
-
-    error: float = 0.0  # the last one, capped
-    score: float = 0.0  # the same in usual errors
-    squares: float = 0.0  # running sums of score^2, and of its products with the score before
-    products: float = 0.0
-
-    def after(self, error: float, usual: float) -> "Echo":
-        score = min(max(error / usual, -ORDINARY), ORDINARY)
-        squares = MIX_MEMORY * self.squares + score * score
-        return Echo(score * usual, score, squares, MIX_MEMORY * self.products + score * self.score)
-
-    @property
-    def correction(self) -> float:
-        """For the next two labs' worth of errors, since one is usually still being analysed."""
-        correlation = max(self.products, 0.0) / (self.squares + ECHO_DOUBT)
-        return self.error * correlation * (1 + correlation)
 
 
 @stored
@@ -179,13 +148,6 @@ def residual(value: float, censored: int, predicted: float) -> float:
     return 0.0 if censored * error < 0 else error
 
 
-def _agreeing(errors: tuple[float, ...], error: float) -> np.ndarray:
-    """Which errors are of the size of this one, or of one that is, as in an upset that grows."""
-    sizes = np.log(np.abs([*errors, error]))
-    near = np.abs(sizes[:, None] - sizes) < np.log(AGREEMENT)
-    return near[near[-1]].any(axis=0)[:-1]
-
-
 # A lab as the members see it: time, value, censoring, key, and for each member (basis, target).
 _Lab = tuple[float, float, int, int, list[tuple[Array, float]]]
 
@@ -205,10 +167,11 @@ class _Pupil:
         self.seen: list[np.ndarray] = []
 
     def state(self) -> State:
+        region = self.model.state.region.including(np.array(self.seen, float))
         return State(
             self.time, tuple(self.weights), self.losses, self.squared_error, self.learned,
-            self.weighed, self.suspects, self.suspect_errors,
-            self.model.state.region.including(np.array(self.seen, float)), self.echo, self.centre, self.swing,
+            self.weighed, self.suspects, self.suspect_errors, region,
+            self.echo, self.centre, self.swing,
         )  # fmt: skip
 
     def read(self, samples: Samples) -> list[_Lab]:
@@ -228,10 +191,10 @@ class _Pupil:
         if abs(error) < ORDINARY * usual:
             if self.suspect_errors:
                 self.suspects, self.suspect_errors = self.suspects[:0], ()
-        elif (agree := _agreeing(self.suspect_errors, error)).sum() + 1 >= SUPPORT:
+        elif (agree := plausibility.agreeing(self.suspect_errors, error)).sum() + 1 >= SUPPORT:
             self._believe(Samples.join([self.suspects[agree], samples[[row]]]), abs(error))
             return error
-        elif abs(error) > max(IMPLAUSIBLE * usual, self._leeway(lab[1] - errors)):
+        elif abs(error) > self._largest_error(usual, lab[1] - errors):
             self.suspects = Samples.join([self.suspects, samples[[row]]])[-LONGEST_RUN:]
             self.suspect_errors = (*self.suspect_errors, error)[-LONGEST_RUN:]
             return error
@@ -242,9 +205,9 @@ class _Pupil:
         self.seen.append(samples.features[row])
         return error
 
-    def _leeway(self, predicted: Array) -> float:
-        z = np.abs(predicted - self.centre).max() / self.model.deviation
-        return max(self.swing, self.model.deviation * max(z * min(z - 1, FORESEEN), LEEWAY))
+    def _largest_error(self, usual: float, predicted: Array) -> float:
+        excursion = float(np.abs(predicted - self.centre).max())
+        return plausibility.largest_error(usual, self.model.deviation, excursion, self.swing)
 
     def _errors(self, lab: _Lab) -> tuple[Array, float]:
         time, value, censored, _, views = lab

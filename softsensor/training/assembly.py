@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from softsensor.model.echo import Echo
 from softsensor.model.member import BIASES, Member
-from softsensor.model.output import Echo, OutputModel, State
+from softsensor.model.output import OutputModel, State
 from softsensor.model.predictor import Predictor
 from softsensor.model.region import WATCHED, Region
 from softsensor.model.rls import Weights

@@ -15,7 +15,7 @@ BANK = np.array([0, 1, 2, 4, 7, 12, 20, 32])  # edges, in units that stretch to 
 SEARCH_LABS = 500
 SEARCH_NUMBERS = 20_000_000  # labs x tags x lags held at once
 MOST_PICKS, SHORTLIST = 12, 24
-# Chance alone gives the best of n windows a squared t of about 2 log n. A pick needs this more.
+# Chance alone gives the best of n windows a squared t of about 2 log n. A pick must beat it.
 MARGIN = 10
 UPSET_LABS, PASSES = 4, 4
 STRONG = 0.2  # share of an output's variance for which the bank stretches out to a dead time

@@ -1,6 +1,5 @@
 """Tune and build the members of one output's model."""
 
-import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -36,8 +35,8 @@ class Design:
     name: str
     view: Kind
     linear_terms: int
-    units: float  # as a share of the units asked for
     effort: float  # as a share of the optimizer's budget
+    hidden: bool = True
     warped: bool = False
     agile: bool = False
     afresh: bool = False  # it ignores an earlier fit, so the members do not all share its mistakes
@@ -45,10 +44,10 @@ class Design:
 
 # The first member's left-out errors tell the others which labs are outliers.
 DESIGNS = (
-    Design("rbf", "lagged", 32, units=1, effort=1),
-    Design("rbf-changes", "changes", 48, units=1, effort=0.8, afresh=True),
-    Design("rbf-log", "recent", 16, units=0.5, effort=0.6, warped=True),
-    Design("linear", "lagged", 96, units=0, effort=0.35, agile=True),
+    Design("rbf", "lagged", 32, effort=1),
+    Design("rbf-changes", "changes", 48, effort=0.8, afresh=True),
+    Design("rbf-log", "recent", 16, effort=0.6, warped=True),
+    Design("linear", "lagged", 96, effort=0.35, hidden=False, agile=True),
 )
 
 
@@ -72,32 +71,38 @@ def fit_members(
     for design in DESIGNS:
         seen = view(design.view, windows, recent.features)
         space = Space(
-            seen.tag, seen.group, FAVOUR * seen.sharp, Belief() if design.units else RIDGE
+            seen.tag, seen.group, FAVOUR * seen.sharp, Belief() if design.hidden else RIDGE
         )
         warp = fit_warp(samples.values, design.warped)
         y = warp.forward(recent.values)
         start = warm.points.get(design.name) if warm and not design.afresh else None
         problem = Problem(space, seen.of(recent.features), t, y, noisiness, design.effort)
         point, curve = tune(problem, start, host, rng)
-        for _ in range(0 if tuned.members else OUTLIER_ROUNDS):
-            # Mistyped labs inflate the noise, and so hide part of their own size at first.
-            excess = np.maximum((problem.evidence().posterior(point)[0] / OUTLYING) ** 2, 1)
-            if excess.max() < 2:
-                break
-            noisiness = noisiness * excess**2
-            problem = replace(problem, noisiness=noisiness)
-            point, _ = tune(problem, point, host, rng)
-        scales, layer = space.scales(point), None
+        if not tuned.members:
+            point, noisiness = _discount_outliers(problem, point, host, rng)
+        scales = space.scales(point)
         strength = scales.linear if space.hidden else problem.evidence().posterior(point)[1]
         linear = np.sort(np.argsort(-strength)[: design.linear_terms])
-        if space.hidden:
-            units = math.ceil(design.units * host.options.units)
-            layer = _layer(samples, seen, warp, scales, units, host, rng)
+        layer = _layer(samples, seen, warp, scales, host, rng) if space.hidden else None
         prior = _prior(scales, linear, len(layer) if layer else 0, interval, design.agile)
         columns, mixing = seen.select(linear)
         tuned.members.append(Member(design.name, columns, layer, warp, prior, mixing))
         tuned.points[design.name], tuned.curves[design.name] = point, curve
     return tuned
+
+
+def _discount_outliers(
+    problem: Problem, point: Array, host: Host, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The point tuned again, and each lab's noisiness. Mistyped labs inflate the noise, and so
+    hide part of their own size at first."""
+    for _ in range(OUTLIER_ROUNDS):
+        excess = np.maximum((problem.evidence().posterior(point)[0] / OUTLYING) ** 2, 1)
+        if excess.max() < 2:
+            break
+        problem = replace(problem, noisiness=problem.noisiness * excess**2)
+        point, _ = tune(problem, point, host, rng)
+    return point, problem.noisiness
 
 
 def deviation(values: Array) -> float:
@@ -118,9 +123,8 @@ def fit_warp(values: Array, warped: bool) -> Warp:
 
 
 def _layer(
-    samples: Samples, seen: View, warp: Warp, scales: Scales, units: int,
-    host: Host, rng: np.random.Generator,
-) -> Layer:  # fmt: skip
+    samples: Samples, seen: View, warp: Warp, scales: Scales, host: Host, rng: np.random.Generator
+) -> Layer:
     """Whitened by the centres' own Gram matrix, the units' weights are independent a priori and
     together approximate the kernel that the evidence was computed for."""
     order = np.argsort(-scales.distance)
@@ -133,7 +137,7 @@ def _layer(
     centres = host.select(
         x[:, columns] @ mixing * roots,
         warp.forward(samples.values)[:, None],
-        min(units, len(samples)),
+        min(host.options.units, len(samples)),
         rng,
         None if live is None else live @ mixing * roots,
     )
