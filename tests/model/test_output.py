@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from softsensor.model.codec import pack, unpack
+from softsensor.model.echo import Echo
 from softsensor.model.member import unwarp
-from softsensor.model.output import Echo
 from softsensor.model.predictor import Predictor
 from softsensor.model.samples import Samples
 from softsensor.training.matching import match
