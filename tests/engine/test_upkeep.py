@@ -14,7 +14,7 @@ from softsensor.model.bundle import Bundle
 from softsensor.tables import Frames
 from softsensor.training.retrain import retrain
 from tests.conftest import trained
-from tests.driving import feed, kinds, labs_within, same_weights, weights
+from tests.driving import altered, feed, kinds, labs_within, same_weights, weights
 
 WATCHING = Settings(retrain=False)
 
@@ -169,11 +169,13 @@ def test_a_change_of_model_has_no_bump_and_does_not_slow_the_process(changed, ba
         feed(sensor, changed.frames.rows(1000, 1030))
     for sensor in (blended, abrupt):
         (commands.rollback if back else commands.promote)(sensor)
-    frames = changed.frames.rows(1000 + 30 * back, 1060)
+    frames = changed.frames.rows(999 + 30 * back, 1060)
+    # The last frame again, barely changed, shows the step that the change of model alone makes.
+    frames = altered(frames, "feed_flow", 0, frames.values[0, 0] + 1e-9)
     smooth, new, old = (feed(each, frames).values() for each in (blended, abrupt, unchanged))
-    gap = new - old
-    assert abs(smooth[0] - old[0]) < 0.1 * abs(gap[0]) + np.abs(np.diff(gap)).max() + 1e-3
-    assert abs(smooth[0] - new[0]) > 1e-3
+    assert smooth[0] == pytest.approx(old[0], abs=1e-6)
+    assert abs(smooth[1] - new[1]) > 1e-4
+    smooth, new = smooth[1:], new[1:]
     assert np.allclose(np.diff((smooth - new)[:20], 2), 0, atol=1e-9)  # only a straight offset
     assert np.array_equal(smooth[20:], new[20:])
 
