@@ -1,7 +1,6 @@
 """Choose the windows: a broad bank for every tag, and sharp ones at the dead times in the data."""
 
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -100,7 +99,8 @@ def _pursue(bins: np.ndarray, values: Array) -> list[tuple[int, int, int, float]
     carried = 0.0
     for _ in range(PASSES):
         picks, left = _select(sums[1:] - carried * sums[:-1], y[1:] - carried * y[:-1])
-        left = np.array([*accumulate(left, lambda last, new, share=carried: share * last + new)])
+        for i in range(1, len(left)):
+            left[i] += carried * left[i - 1]
         before = carried
         carried = float(np.clip(1 - np.diff(left).var() / (2 * left.var() + 1e-300), 0, 1))
         if abs(carried - before) < 0.1 * (1 - before):
@@ -120,7 +120,8 @@ def _select(sums: np.ndarray, y: Array) -> tuple[list[tuple[int, int, int, float
             break
         picks = np.delete(picks, weakest, 0)
     found = [_best(sums, y, picks[:i], picks[[i]]) for i in range(len(picks))]
-    return [(*each.pick.tolist(), each.gain / (y @ y)) for each in found], left
+    shares = [each.gain / float(y @ y) for each in found]
+    return [(t, a, b, share) for (t, a, b), share in zip(picks.tolist(), shares, strict=True)], left
 
 
 def _gather(sums: np.ndarray, y: Array) -> tuple[Indices, float]:
@@ -184,4 +185,4 @@ def _best(sums: np.ndarray, y: Array, picks: Indices, offers: Indices) -> _Choic
         max(pulls @ pulls / UPSET_LABS, left @ left / len(y)) * len(y) / (len(y) - len(picks))
     )
     gain = float(weights[best] ** 2)
-    return _Choice(offers[best], gain, gain / (variance + 1e-300), left)
+    return _Choice(offers[best], gain, gain / float(variance + 1e-300), left)

@@ -21,6 +21,7 @@ DISTANCE_FEATURES, DISTANCE_SHARE = 32, 0.995
 CENTRE_LABS = 1500
 OUTLYING = 3.5  # left-out deviations beyond which a lab counts less in tuning
 OUTLIER_ROUNDS = 3
+MILD = 4.0  # times the usual noise variance
 FAVOUR = 1.5  # log units added to the prior scales of a window found at a dead time
 # The agile member's bias and weights drift by at least this share of the noise variance a lab, so
 # that a plant which never drifted in training is still followed when it does.
@@ -39,13 +40,14 @@ class Design:
     hidden: bool = True
     warped: bool = False
     agile: bool = False
-    afresh: bool = False  # it ignores an earlier fit, so the members do not all share its mistakes
+    # It neither starts from an earlier fit nor gives up on outliers, which may be rare and real.
+    independent: bool = False
 
 
 # The first member's left-out errors tell the others which labs are outliers.
 DESIGNS = (
     Design("rbf", "lagged", 32, effort=1),
-    Design("rbf-changes", "changes", 48, effort=0.8, afresh=True),
+    Design("rbf-changes", "changes", 48, effort=0.8, independent=True),
     Design("rbf-log", "recent", 16, effort=0.6, warped=True),
     Design("linear", "lagged", 96, effort=0.35, hidden=False, agile=True),
 )
@@ -75,8 +77,9 @@ def fit_members(
         )
         warp = fit_warp(samples.values, design.warped)
         y = warp.forward(recent.values)
-        start = warm.points.get(design.name) if warm and not design.afresh else None
-        problem = Problem(space, seen.of(recent.features), t, y, noisiness, design.effort)
+        start = warm.points.get(design.name) if warm and not design.independent else None
+        doubts = noisiness.clip(max=MILD if design.independent else np.inf)
+        problem = Problem(space, seen.of(recent.features), t, y, doubts, design.effort)
         point, curve = tune(problem, start, host, rng)
         if not tuned.members:
             point, noisiness = _discount_outliers(problem, point, host, rng)
