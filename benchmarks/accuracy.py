@@ -86,9 +86,10 @@ def score_case(case: Path, schedule: str, optimizer: str) -> Iterator[Score]:
         value, low, high = run.numbers[rows, :, index].T
         started = [each["output"] for each in run.events if each["kind"] == "retrain_started"]
         shares = ((low <= truth) & (truth <= high), np.isfinite(value), run.flags[rows, index] == 0)
+        covered, answered, good = (float(each.mean()) for each in shares)
         yield Score(
             case.name, output, error, best, error / peers[best], error / pls, error / classic,
-            *(float(each.mean()) for each in shares), started.count(output),
+            covered, answered, good, started.count(output),
         )  # fmt: skip
 
 
