@@ -204,6 +204,7 @@ def test_a_newly_trained_bundle_keeps_the_labs_and_the_frames(changed):
     feed(sensor, changed.frames.rows(1500, 1600))
     before, plant = weights(sensor), changed.plant
     fewer = type(plant)(plant.frames.select(plant.frames.tags[::-1][1:]), plant.truth, plant.labs)
+    held = len(sensor.lanes["butane"].track.held)  # an exported model was not trained on these
     commands.install(sensor, trained(fewer, 3000).bundle)
     assert status(sensor)["labs"] == 150 and sensor.version == 2
     assert 45 < len(sensor.lanes["butane"].ledger.usable) < 60  # those it was not trained on
@@ -211,7 +212,7 @@ def test_a_newly_trained_bundle_keeps_the_labs_and_the_frames(changed):
     assert "warming_up" not in feed(sensor, changed.frames.rows(1600, 1601)).reasons(0)
     commands.rollback(sensor)
     assert sensor.version == 1 and weights(sensor).shape == before.shape
-    assert len(sensor.lanes["butane"].ledger.usable) == 1
+    assert len(sensor.lanes["butane"].ledger.usable) == 1 + held
 
 
 def test_a_bundle_with_other_outputs_is_refused(changed, column):
