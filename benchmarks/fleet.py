@@ -13,7 +13,7 @@ import psutil
 from benchmarks.synthetic import history
 from tests.live import Live
 
-SENSORS, SECONDS, HISTORY = 1000, 30, 20_000
+SENSORS, SECONDS, HISTORY = 1000, 10, 20_000
 
 
 def configure(folder, bundle, count):
