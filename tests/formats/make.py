@@ -47,11 +47,13 @@ def main():
             sensor.finish(job := sensor.next_job(), retrain(job))
             step(sensor)
         store.touch(sensor, stamped(sensor.events))
-        store.release(["column"]), store.close()
+        store.release(["column"])
+        store.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         if not state_file.exists():
             shutil.make_archive(state_file.with_suffix(""), "zip", folder, database.FILE_NAME)
             expected = expectation(sensor, column.frames.rows(300, 305))
             state_file.with_suffix(".json").write_text(json.dumps(expected | {"labs": 33}))
+        store.close()
 
 
 if __name__ == "__main__":
