@@ -95,7 +95,7 @@ class Layer:
 
     def activations(self, x: Array) -> Array:
         """(rows, features) to (rows, units)."""
-        return self._alone.activations(np.require(x, float, ["C", "W"]))[0]
+        return self._alone.activations(np.array(x.T, float, order="C"))[0].T
 
     def basis(self, x: Array) -> Array:
         """What the output weights multiply."""
@@ -104,9 +104,11 @@ class Layer:
 
 
 class Stack:
-    """Layers of one kernel, padded to one size, so that a block costs three calls in all."""
+    """Layers of one kernel, padded to one count of units, so a block costs two calls in all."""
 
     def __init__(self, layers: Sequence[Layer]) -> None:
+        if len({layer.kernel for layer in layers}) > 1:
+            raise ValueError("the layers of one sensor must share a kernel")
         self._kernel = KERNELS[layers[0].kernel if layers else "gaussian"]
         self.units = max(map(len, layers), default=0)
         inputs = max((len(layer.scales) for layer in layers), default=0)
@@ -116,32 +118,40 @@ class Stack:
             self._projection[k, : len(layer.scales) + 2, : len(layer)] = layer.projection()
             entries.append(np.rec.fromarrays(layer.entries(), dtype=ENTRY))
         self._entries, self._ends = np.concatenate(entries), np.cumsum([*map(len, entries)])
+        self._sizes = np.array([len(layer.scales) + 2 for layer in layers], np.int64)
         self._features = max((int(layer.columns.max()) + 1 for layer in layers), default=0)
 
     def __len__(self) -> int:
         return len(self._projection)
 
     def activations(self, x: Array) -> Array:
-        """(rows, features) to (layers, rows, units)."""
-        if x.shape[1] < self._features:
-            raise ValueError(f"the layer needs {self._features} features, not {x.shape[1]}")
-        lifted = _lift(x, self._entries, self._ends, self._projection.shape[1])
-        return self._kernel(lifted @ self._projection)
+        """(features, rows) to (layers, units, rows). Rows are innermost for vector instructions."""
+        if len(x) < self._features:
+            raise ValueError(f"the layer needs {self._features} features, not {len(x)}")
+        return self._kernel(_exponents(x, self._entries, self._ends, self._sizes, self._projection))
 
 
 ENTRY = np.dtype([("feature", np.uint32), ("input", np.uint32), ("factor", float)])
 
 
 @compiled
-def _lift(x: Array, entries: Any, ends: Indices, width: int) -> Array:
-    out = np.zeros((len(ends) - 1, len(x), width))
-    for k in range(len(out)):
-        own = entries[ends[k] : ends[k + 1]]
-        for i in range(len(x)):
-            row, u, size = x[i], out[k, i, 2:], 0.0
-            for e in range(len(own)):
-                u[own[e].input] += row[own[e].feature] * own[e].factor
-            for c in range(len(u)):
-                size += u[c] * u[c]
-            out[k, i, 0], out[k, i, 1] = 1.0, size
+def _exponents(x: Array, entries: Any, ends: Indices, sizes: Indices, projection: Array) -> Array:
+    """q = -r^2 / 2 for each layer, unit and row."""
+    rows = x.shape[1]
+    out, lifted = (
+        np.empty((len(sizes), projection.shape[2], rows)),
+        np.empty((projection.shape[1], rows)),
+    )
+    for k in range(len(sizes)):
+        for c in range(sizes[k]):
+            for i in range(rows):
+                lifted[c, i] = c == 0
+        for e in range(ends[k], ends[k + 1]):
+            target, feature, factor = entries[e].input + 2, entries[e].feature, entries[e].factor
+            for i in range(rows):
+                lifted[target, i] += x[feature, i] * factor
+        for c in range(2, sizes[k]):
+            for i in range(rows):
+                lifted[1, i] += lifted[c, i] * lifted[c, i]
+        np.dot(projection[k][: sizes[k]].T, lifted[: sizes[k]], out[k])
     return out

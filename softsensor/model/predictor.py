@@ -54,7 +54,9 @@ class Predictor:
         self._members = np.array(rows, MEMBER)
         self._columns = np.concatenate(columns).astype(np.uint32)
         self._linear = np.ascontiguousarray(np.concatenate(weights, axis=1))
-        self._rows = max(CACHE_NUMBERS // max(len(self._stack) * self._stack.units, 1), 16)
+        self._rows = (
+            max(CACHE_NUMBERS // max(len(self._stack) * self._stack.units, 1) // 16, 1) * 16
+        )
 
     def predict(self, times: Array, x: Array) -> tuple[Array, Array]:
         """Values (rows, outputs), and the variance that the members' disagreement and the time
@@ -63,7 +65,7 @@ class Predictor:
             raise ValueError(f"expected {len(times)} rows of {self._features} features")
         values, variances = out = np.zeros((2, len(x), self._outputs))
         for first in range(0, len(x), self._rows):
-            part = x[first : first + self._rows]
+            part = np.array(x[first : first + self._rows].T, float, order="C")
             _combine(
                 self._members, self._columns, self._linear, self._hidden,
                 times, part, self._stack.activations(part), first, out,
@@ -77,24 +79,29 @@ def _combine(
     times: Array, x: Array, activations: Array, first: int, out: Array,
 ) -> None:  # fmt: skip
     values, variances = out[0, first:], out[1, first:]
-    total = np.zeros(out.shape[2])
+    rows, total = x.shape[1], np.zeros(out.shape[2])
+    steady, drifting = np.empty(rows), np.empty(rows)
     for m in range(len(members)):
         member = members[m]
-        o, start, stop = member.output, np.uint64(member.first), np.uint64(member.last)
+        o, layer = member.output, np.uint64(member.layer)
         total[o] += member.share
-        for i in range(len(x)):
-            steady = drifting = 0.0
-            for c in range(start, stop):
-                steady += x[i, columns[c]] * linear[0, c]
-                drifting += x[i, columns[c]] * linear[1, c]
-            if member.layer >= 0:
-                for u in range(hidden.shape[2]):
-                    steady += activations[member.layer, i, u] * hidden[m, 0, u]
-                    drifting += activations[member.layer, i, u] * hidden[m, 1, u]
-            age, value, ageing = abs(times[first + i] - member.time), steady + member.biases[2], 0.0
+        for i in range(rows):
+            steady[i], drifting[i] = member.biases[2], 0.0
+        for c in range(member.first, member.last):
+            column, fixed, moving = columns[c], linear[0, c], linear[1, c]
+            for i in range(rows):
+                steady[i] += x[column, i] * fixed
+                drifting[i] += x[column, i] * moving
+        for u in range(hidden.shape[2] if member.layer >= 0 else 0):
+            fixed, moving = hidden[m, 0, u], hidden[m, 1, u]
+            for i in range(rows):
+                steady[i] += activations[layer, u, i] * fixed
+                drifting[i] += activations[layer, u, i] * moving
+        for i in range(rows):
+            age, value, ageing = abs(times[first + i] - member.time), steady[i], 0.0
             for part in range(3):
                 kept = np.exp(-member.rates[part] * age) if member.rates[part] else 1.0
-                value += kept * (member.biases[part - 1] if part else drifting)
+                value += kept * (member.biases[part - 1] if part else drifting[i])
                 ageing += member.wander[part] * (1 - kept * kept)
             value = (
                 unwarp(value, member.warp) + kept * member.echo

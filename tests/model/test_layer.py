@@ -25,7 +25,9 @@ def some_layer(rng, kernel, mixed):
 def test_stacked_layers_of_any_size_follow_their_formula(seed, kernel):
     rng = np.random.default_rng(seed)
     layers, x = [some_layer(rng, kernel, mixed) for mixed in (0, 1, 1)], rng.normal(size=(5, 9))
-    for layer, found in zip(layers, Stack(layers).activations(x), strict=True):
+    for layer, found in zip(
+        layers, Stack(layers).activations(x.T.copy()).swapaxes(1, 2), strict=True
+    ):
         r = np.linalg.norm(layer.scaled(x)[:, None] - layer.centres, axis=2) / layer.widths
         assert found[:, : len(layer)] == pytest.approx(FORMULAS[kernel](r), abs=1e-9)
 
