@@ -80,25 +80,27 @@ def _combine(
 ) -> None:  # fmt: skip
     values, variances = out[0, first:], out[1, first:]
     rows, total = x.shape[1], np.zeros(out.shape[2])
-    steady, drifting = np.empty(rows), np.empty(rows)
+    sums = np.empty((2, rows))
+    steady, drifting = sums[0], sums[1]
     for m in range(len(members)):
         member = members[m]
-        o, layer = member.output, np.uint64(member.layer)
+        o = member.output
         total[o] += member.share
-        for i in range(rows):
-            steady[i], drifting[i] = member.biases[2], 0.0
+        if member.layer >= 0:
+            np.dot(hidden[m], activations[member.layer], sums)
+        else:
+            sums.fill(0.0)
         for c in range(member.first, member.last):
             column, fixed, moving = columns[c], linear[0, c], linear[1, c]
             for i in range(rows):
                 steady[i] += x[column, i] * fixed
                 drifting[i] += x[column, i] * moving
-        for u in range(hidden.shape[2] if member.layer >= 0 else 0):
-            fixed, moving = hidden[m, 0, u], hidden[m, 1, u]
-            for i in range(rows):
-                steady[i] += activations[layer, u, i] * fixed
-                drifting[i] += activations[layer, u, i] * moving
         for i in range(rows):
-            age, value, ageing = abs(times[first + i] - member.time), steady[i], 0.0
+            age, value, ageing = (
+                abs(times[first + i] - member.time),
+                steady[i] + member.biases[2],
+                0.0,
+            )
             for part in range(3):
                 kept = np.exp(-member.rates[part] * age) if member.rates[part] else 1.0
                 value += kept * (member.biases[part - 1] if part else drifting[i])

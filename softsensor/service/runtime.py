@@ -44,7 +44,7 @@ class Runtime:
         self._load, self.config = load, load()
         self.counts: Counter[str] = Counter()
         self.observers: list[Observer] = []
-        self.stopping = self.reload_wanted = False
+        self.stopping = self.reload_wanted = self._busy = False
         self._throttle, self._control = Throttle(), Control(self)
         self._reader = FrameReader(self.counts, lambda error: self.refuse("frames_refused", error))
         self._next_tick = self._next_save = self._next_heartbeat = 0.0
@@ -92,7 +92,7 @@ class Runtime:
         sockets = self.sockets
         for socket, _ in sockets.poll(wait):
             if socket is sockets.frames:
-                self._frames(sockets.drain_frames())
+                self._take_frames()
             elif socket is sockets.control:
                 self._requests()
             elif socket is sockets.publisher:
@@ -116,6 +116,14 @@ class Runtime:
         ]
 
     # Frames
+
+    def _take_frames(self) -> None:
+        """Asking an empty queue costs an exception, so when idle, answer first and ask after."""
+        if not self._busy:
+            self._frames(self.sockets.drain_frames(1))
+        if bodies := self.sockets.drain_frames():
+            self._frames(bodies)
+        self._busy = len(bodies) > 1
 
     def _frames(self, bodies: list[bytes]) -> None:
         router = self.fleet.router

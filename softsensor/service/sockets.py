@@ -86,11 +86,11 @@ class Sockets:
     def poll(self, seconds: float) -> list[tuple[zmq.Socket, int]]:
         return zmq.zmq_poll(self._poller.sockets, int(1000 * seconds))
 
-    def drain_frames(self) -> list[bytes]:
+    def drain_frames(self, most: int = DRAINED_FRAMES) -> list[bytes]:
         """Whatever is queued; never wait for more."""
         bodies, size, receive = [], 0, self.frames.recv
         try:
-            for _ in range(DRAINED_FRAMES):
+            for _ in range(most):
                 bodies.append(body := receive(NOBLOCK))
                 if (size := size + len(body)) > DRAINED_BYTES:
                     break

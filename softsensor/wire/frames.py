@@ -60,7 +60,7 @@ class FrameReader:
     def read(self, bodies: Iterable[bytes]) -> list[Batch]:
         """A bad message is passed to `refuse` and left out."""
         found: list[_Run | Batch] = []
-        run = _Run(())
+        run = None
         for body in bodies:
             try:
                 message = unpack_map(body)
@@ -69,7 +69,7 @@ class FrameReader:
                 time, values = message.get("t"), message.get("values")
                 if type(values) is not dict and "rows" in message:
                     found.append(_block(message))
-                    run = _Run(())
+                    run = None
                     continue
                 if type(time) is not float or not 0 <= time < LATEST_TIME:
                     time = _time(time)
@@ -83,7 +83,8 @@ class FrameReader:
             except Refused as error:
                 self._refuse(error)
                 continue
-            if (tags := tuple(values)) != run.tags:
+            tags = tuple(values)
+            if run is None or tags != run.tags:
                 found.append(run := _Run(tags))
             try:
                 run.values.fromlist([*values.values()])
