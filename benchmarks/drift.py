@@ -18,7 +18,7 @@ from softsensor.tables import Array
 EVERY = 10  # rows from one lab to the next
 TRAINED, STABLE_LABS, CHANGE_AFTER = 3000, 2000, 200  # rows, labs, labs
 WATCHING = Settings(retrain=False)
-MISTYPED = 0.02
+MISTYPED, FAULTY_ROWS, TWIN_NOISE = 0.02, 10_000, 0.03
 FAULT_EVERY, FROZEN_ROWS = 500, 60  # rows between freezes and between spikes, and of one freeze
 
 
@@ -88,17 +88,36 @@ def one_plant(seed: int) -> Iterator[tuple[str, float]]:
     yield "Labs to detect doubled noise", labs_to_detect(case, extra * noise)
     yield "Labs to detect a new tag that doubles the error", labs_to_detect(case, extra * ambient)
 
-    plant, frozen = spoiled(case.plant, rng)
+    yield from with_faults(case.plant, run, rng, "Independent tags")
+    related = trained(with_related_tags(case.plant, rng))
+    run = replay(related.bundle, related.frames.rows(0, FAULTY_ROWS), related.labs)
+    yield from with_faults(related.plant, run, rng, "Related tags")
+
+
+def with_related_tags(plant: Plant, rng: np.random.Generator) -> Plant:
+    """Give each tag a second, noisier instrument, as most measurements in a plant have."""
+    frames = plant.frames
+    twins = frames.values + TWIN_NOISE * frames.values.std(axis=0) * rng.normal(
+        size=frames.values.shape
+    )
+    tags = (*frames.tags, *(f"{tag}_2" for tag in frames.tags))
+    return Plant(Frames(frames.times, tags, np.c_[frames.values, twins]), plant.truth, plant.labs)
+
+
+def with_faults(
+    healthy: Plant, run: Run, rng: np.random.Generator, label: str
+) -> Iterator[tuple[str, float]]:
+    plant, frozen = spoiled(healthy, rng)
     _, bundle, frames, labs = trained(plant)
-    faulty = replay(bundle, frames.rows(0, EVERY * STABLE_LABS // 2), labs)
+    faulty = replay(bundle, frames.rows(0, FAULTY_ROWS), labs)
     errors, clean = misses(faulty, plant), misses(run, plant)[: len(faulty.times)]
     reach = round(bundle.windows.reach / bundle.tags.period)
     sound = np.convolve(frozen, np.ones(reach + 1))[TRAINED:][: len(errors)] == 0
     good = faulty.flags[:, 0] == 0
     for name, rows in (("with no tag frozen", sound), ("marked good", good), ("all", good | True)):
-        yield f"RMSE with faults over without: {name}", rmse(errors[rows]) / rmse(clean[rows])
-    yield "Share marked good with faults", float(good.mean())
-    yield "Retrains from faults", sum(e["kind"] == "retrain_started" for e in faulty.events)
+        yield f"{label}: RMSE over clean, {name}", rmse(errors[rows]) / rmse(clean[rows])
+    yield f"{label}: share marked good", float(good.mean())
+    yield f"{label}: retrains", sum(e["kind"] == "retrain_started" for e in faulty.events)
 
 
 def recovery(seed: int, optimizer: str) -> float:
