@@ -12,6 +12,7 @@ import pytest
 
 from softsensor.data import write_labs, write_table
 from tests.live import Live, softsensor
+from tests.tools import require
 
 ROOT = Path(__file__).parents[1]
 
@@ -66,6 +67,7 @@ def test_installed_outside_the_checkout_it_trains_and_serves(source, column, tmp
         call(*uv, "build", "--wheel", "--out-dir", tmp_path, copy)
         (requirement,) = tmp_path.glob("*.whl")
     else:
+        require(shutil.which("git"), "git")
         commit = "-c user.name=test -c user.email=test@example.org commit -m copy"
         for line in ("init", "add .", commit):
             call("git", *line.split(), cwd=copy)
