@@ -7,7 +7,7 @@ MessagePack as `codec` writes it.
 import hashlib
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -59,10 +59,6 @@ class Bundle:
     @property
     def checksum(self) -> str:
         return hashlib.sha256(pack(self)).hexdigest()
-
-    def with_output(self, model: OutputModel) -> "Bundle":
-        outputs = tuple(model if old.name == model.name else old for old in self.outputs)
-        return replace(self, outputs=outputs)
 
     def to_bytes(self) -> bytes:
         body = pack(self)

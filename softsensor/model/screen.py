@@ -71,7 +71,6 @@ class Screen:
         self.state[["reading", "good", "suspect"]] = np.nan
         self.state[["seen", "good_at"]] = -np.inf
         self.state["fault"] = Fault.MISSING
-        self.fault_counts = np.zeros(len(Fault), np.int64)
         running = tags.running
         self._running = (
             (tags.names.index(running.tag), float(running.above), float(running.below))
@@ -103,7 +102,7 @@ class Screen:
         tags = self.tags
         _scan(
             self.state, tags.table, tags.peers, tags.period, *self._running,
-            times, values, marks, out.values, out.doubt, out.faults, out.stopped, self.fault_counts,
+            times, values, marks, out.values, out.doubt, out.faults, out.stopped,
         )  # fmt: skip
         return out
 
@@ -180,7 +179,7 @@ def _regress(state: Any, table: Any, weights: Array, j: int) -> float:
 def _scan(
     state: Any, table: Any, peers: Array, period: float, running: int, above: float, below: float,
     times: Array, values: Array, marks: Codes,
-    filled: Array, doubt: Array, faults: Codes, stopped: Any, counts: Any,
+    filled: Array, doubt: Array, faults: Codes, stopped: Any,
 ) -> None:  # fmt: skip
     for i in range(len(times)):
         time, lost = times[i], 0
@@ -191,7 +190,6 @@ def _scan(
             fault = _judge(now, tag, time, period)
             if fault > Fault.UNCERTAIN.value:
                 lost += 1
-                counts[fault] += 1
                 if now.fault <= Fault.UNCERTAIN.value:
                     now.residual = np.nan
             else:

@@ -31,8 +31,6 @@ STOP_SECONDS = 5.0  # spent on frames that are still queued at a stop
 class Observer(Protocol):
     """Follows the runtime from its own thread of control, so each call must be brief."""
 
-    def predictions(self, served: Served, published: Predictions) -> None: ...
-
     def event(self, served: Served, event: Event) -> None: ...
 
     def tick(self) -> None: ...
@@ -155,8 +153,6 @@ class Runtime:
                 sockets.publish(served.prediction_topic, served.writer.each(each))
             if sockets.wants(served.block_topic):
                 sockets.publish(served.block_topic, [served.writer.block(each)])
-            for observer in self.observers:
-                observer.predictions(served, each)
         if published:
             served.latest, served.heard_at, served.error = published[-1], time.monotonic(), None
             if served.silent:

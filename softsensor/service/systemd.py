@@ -5,7 +5,6 @@ import socket
 import time
 from collections.abc import Callable
 
-from softsensor.engine.predictions import Predictions
 from softsensor.engine.sensor import Event
 from softsensor.logs import Throttle
 from softsensor.service.config import Config
@@ -40,8 +39,6 @@ class Notifier:
             self._ready, self._before_reload = False, self._runtime.config
             self._send("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
         return self._load()
-
-    def predictions(self, served: Served, published: Predictions) -> None: ...
 
     def event(self, served: Served, event: Event) -> None: ...
 

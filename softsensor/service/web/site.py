@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.resources import files
 
-from softsensor.engine.predictions import Predictions
 from softsensor.engine.sensor import Event
 from softsensor.errors import NoAnswer
 from softsensor.service.runtime import Runtime
@@ -47,9 +46,6 @@ class Site:
         self._runtime, self._desk, self._trends = runtime, Desk(), Trends()
         self._history = History(runtime.config.state)
         self._events = Counter(dict.fromkeys(metrics.EVENTS, 0))
-
-    def predictions(self, served: Served, published: Predictions) -> None:
-        """The archive already has them, so the frames' path pays for nothing here."""
 
     def event(self, served: Served, event: Event) -> None:
         self._events[event["kind"]] += 1
