@@ -34,6 +34,14 @@ def softsensor(*arguments, **options):
     return subprocess.run(call, capture_output=True, text=True, timeout=280, **options)
 
 
+def install(requirement, site):
+    """Install one package into a folder, over this environment's dependencies."""
+    options = ["--no-deps", "--python", sys.executable, "--target", site]
+    subprocess.run(
+        [sys.executable, "-m", "uv", "pip", "install", *options, requirement], check=True
+    )
+
+
 def wait_until(condition, what="the condition"):
     deadline = time.monotonic() + PATIENCE
     while not (result := condition()):

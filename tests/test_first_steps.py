@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from softsensor.data import write_labs, write_table
-from tests.live import Live, softsensor
+from tests.live import Live, install, softsensor
 from tests.tools import require
 
 ROOT = Path(__file__).parents[1]
@@ -72,17 +72,7 @@ def test_installed_outside_the_checkout_it_trains_and_serves(source, column, tmp
         for line in ("init", "add .", commit):
             call("git", *line.split(), cwd=copy)
         requirement = f"git+{copy.as_uri()}"
-    call(
-        *uv,
-        "pip",
-        "install",
-        "--no-deps",
-        "--python",
-        sys.executable,
-        "--target",
-        site,
-        requirement,
-    )
+    install(requirement, site)
     assert str(site) in call(sys.executable, "-c", "import softsensor; print(softsensor.__file__)")
     frames = column.plant.frames.rows(0, 1000)
     write_table(

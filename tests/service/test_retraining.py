@@ -1,7 +1,5 @@
 """Background retraining in real processes: drift to promotion, plugins, crashes and hangs."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +12,7 @@ from softsensor.model.bundle import Bundle
 from softsensor.training.options import TrainOptions
 from tests.conftest import trained
 from tests.driving import kinds
-from tests.live import Live, softsensor, wait_until
+from tests.live import Live, install, softsensor, wait_until
 
 TROUBLE = """
 import os, time
@@ -85,16 +83,7 @@ def test_the_same_plant_without_the_change_causes_no_retrain(tmp_path):
 
 def test_an_installed_plugin_trains_and_retrains(tmp_path):
     (example,) = Path(__file__).parents[2].glob("plugins/*hill*")
-    install = [
-        "pip",
-        "install",
-        "--no-deps",
-        "--python",
-        sys.executable,
-        "--target",
-        tmp_path / "site",
-    ]
-    subprocess.run([sys.executable, "-m", "uv", *install, example], check=True)
+    install(example, tmp_path / "site")
     plant, env = simulate(1500, outputs=("butane",)), {"PYTHONPATH": str(tmp_path / "site")}
     columns = dict(zip(plant.frames.tags, plant.frames.values.T, strict=True))
     write_table(tmp_path / "frames.csv", plant.frames.times, columns)
