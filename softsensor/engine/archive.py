@@ -106,17 +106,20 @@ class Past:
     def __init__(self, archive: Archive, layouts: Sequence[Layout]) -> None:
         self.archive, self.layouts = archive, tuple(layouts)
         self._waiting: list[tuple[np.ndarray, ...]] = []
+        self._rows = 0
 
     def add(self, *columns: np.ndarray) -> None:
         """One array for each field of a row."""
         self._waiting.append(columns)
-        if len(self._waiting) >= self.MOST_WAITING:
+        self._rows += len(columns[0])
+        if self._rows >= self.MOST_WAITING:
             self.flush()
 
     def flush(self) -> None:
         if not self._waiting:
             return
-        waiting, self._waiting, row = self._waiting, [], self.layouts[-1].row
+        waiting, row = self._waiting, self.layouts[-1].row
+        self._waiting, self._rows = [], 0
         columns = (
             waiting[0] if len(waiting) == 1 else [*map(np.concatenate, zip(*waiting, strict=True))]
         )

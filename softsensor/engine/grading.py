@@ -6,7 +6,7 @@ half width^2 = (calibration * spread)^2 + (z * error from doubtful tags)^2 + ble
 
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,19 @@ OUTPUT = np.dtype(
         ("flags", np.int64), ("watched", np.uint32, WATCHED), ("form", float, (WATCHED + 1,) * 2),
     ]
 )  # fmt: skip
+
+
+class Graded(NamedTuple):
+    """A block's rows: what grading needs of them, then what it fills in."""
+
+    times: Array
+    faults: Codes
+    stopped: np.ndarray
+    warming: np.ndarray  # the windows reach back into a gap or a stop
+    numbers: Array  # as in `Predictions`
+    spreads: Array
+    half_widths: Array
+    flags: Flags
 
 
 class Grader:
@@ -72,36 +85,61 @@ class Grader:
             seconds,
         )
 
-    def grade(
-        self, times: Array, seen: Screened, x: Array, doubts: Array, predicted: Sequence[Array]
-    ) -> tuple[Array, Array, Array, Flags]:
-        """Numbers as in `Predictions`, spreads, half widths and flags. Adds to `seen.faults`."""
-        shape = predicted[0].shape
+    def begin(self, times: Array, seen: Screened) -> Graded:
+        """Follow the clock through a block. Its rows may then be graded in any order."""
+        shape = (len(times), len(self.outputs))
+        warming = np.empty(len(times), np.bool_)
+        _follow(self.clock, self._tags.max_gap, self._windows.reach, times, seen.stopped, warming)
         out = np.empty((shape[0], 3, shape[1])), np.empty(shape), np.empty(shape)
-        flags = np.empty(shape, np.uint16)
+        return Graded(times, seen.faults, seen.stopped, warming, *out, np.empty(shape, np.uint16))
+
+    def grade(
+        self, block: Graded, first: int, x: Array, doubts: Array, predicted: Sequence[Array]
+    ) -> None:
+        """Fill in as many rows as `x` has, from `first` on, and add to their faults."""
         _grade(
             self.outputs, self._features, self._effects, self._inside, self._windows.tag,
-            self.clock, self._tags.max_gap, self._windows.reach,
-            times, seen.faults, seen.stopped, x, doubts, predicted[0], predicted[1], *out, flags,
+            x.T, doubts.T, predicted[0], predicted[1], first, *block,
         )  # fmt: skip
-        return *out, flags
+
+
+@compiled
+def _follow(
+    clock: Array, max_gap: float, reach: float, times: Array, stopped: Any, warming: Any
+) -> None:
+    for i in range(len(times)):
+        if stopped[i] or times[i] - clock[0] > max_gap:
+            clock[1] = times[i] + reach + max_gap * stopped[i]
+        clock[0], warming[i] = times[i], times[i] <= clock[1]
 
 
 @compiled
 def _novelty(outputs: Any, x: Array) -> Array:
     """(outputs, rows). The rows are innermost, so that several are worked out at once."""
-    out, lifted = np.full((len(outputs), len(x)), -1.0), np.ones((WATCHED + 1, len(x)))
+    rows = x.shape[1]
+    out, lifted = np.full((len(outputs), rows), -1.0), np.ones((WATCHED + 1, rows))
     for o in range(len(outputs)):
         output = outputs[o]
         for a in range(WATCHED):
             column = output.watched[a]
-            for i in range(len(x)):
-                lifted[a + 1, i] = x[i, column]
+            for i in range(rows):
+                lifted[a + 1, i] = x[column, i]
         for a in range(WATCHED + 1):
             for b in range(a + 1):
                 weight = output.form[a, b] * (1 + (a != b))
-                for i in range(len(x) if weight else 0):
+                for i in range(rows if weight else 0):
                     out[o, i] += weight * lifted[a, i] * lifted[b, i]
+    return out
+
+
+@compiled
+def _beyond(inside: Array, x: Array) -> Array:
+    """Above 0 for rows where a feature is outside some output's known range."""
+    out = np.zeros(x.shape[1])
+    for f in range(len(x)):
+        low, high = inside[0, f], inside[1, f]
+        for i in range(x.shape[1]):
+            out[i] += max(low - x[f, i], x[f, i] - high, 0.0)
     return out
 
 
@@ -147,46 +185,45 @@ def _doubtful(
 @compiled
 def _grade(
     outputs: Any, features: Array, effects: Array, inside: Array, tag: Indices,
-    clock: Array, max_gap: float, reach: float,
-    times: Array, faults: Codes, stopped: Any, x: Array, doubts: Array,
-    values: Array, variances: Array,
+    x: Array, doubts: Array, values: Array, variances: Array,
+    first: int, times: Array, faults: Codes, stopped: Any, warming: Any,
     numbers: Array, spreads: Array, half_widths: Array, flags: Flags,
 ) -> None:  # fmt: skip
-    novelties = _novelty(outputs, x)
-    for i in range(len(times)):
-        if stopped[i] or times[i] - clock[0] > max_gap:
-            clock[1] = times[i] + reach + max_gap * stopped[i]
-        clock[0] = times[i]
-        faulty = lost = beyond = 0
+    """`x` and `doubts` are (features, rows). Row r of those is row i of the block."""
+    novelties, beyond = _novelty(outputs, x), _beyond(inside, x)
+    for r in range(x.shape[1]):
+        i = np.uint64(first + r)
+        faulty = lost = 0
         for j in range(faults.shape[1]):
             faulty += faults[i, j] > 0
             lost += faults[i, j] > Fault.UNCERTAIN.value and faults[i, j] != Fault.SPIKE.value
-        for f in range(x.shape[1]):
-            beyond += (x[i, f] < inside[0, f]) | (x[i, f] > inside[1, f])
         for o in range(len(outputs)):
             output = outputs[o]
             found, added = output.flags, 0.0
-            variance = variances[i, o] + output.error**2
+            variance = variances[r, o] + output.error**2
             for j in range(faults.shape[1] if faulty else 0):
                 if 0 < faults[i, j] < Fault.RECOVERING.value and effects[o, j] > output.matters:
                     vital = (
                         effects[o, j] > output.tolerance and faults[i, j] > Fault.UNCERTAIN.value
                     )
                     found |= INPUT | (UNLEARNABLE if vital else 0)
-            if beyond:
-                more, carried = _outside(output, features[:, o], effects[o], tag, x[i], faults[i])
+            if beyond[r]:
+                more, carried = _outside(
+                    output, features[:, o], effects[o], tag, x[:, r], faults[i]
+                )
                 found, variance = found | more, variance + (0.25 * carried) ** 2
-            if len(doubts):
-                warming = times[i] <= clock[1]
-                more, added = _doubtful(output, features[0, o], tag, doubts[i], faults[i], warming)
+            if doubts.shape[1]:
+                more, added = _doubtful(
+                    output, features[0, o], tag, doubts[:, r], faults[i], warming[i]
+                )
                 found |= more
-            novelty = novelties[o, i]
+            novelty = novelties[o, r]
             variance += output.error**2 * max(novelty - USUAL_NOVELTY, 0) / UNFAMILIAR_NOVELTY
             found |= UNFAMILIAR if novelty > UNFAMILIAR_NOVELTY and not found & INPUT else 0
             offset = output.offset * min(
                 max(output.blend_until - times[i], 0) / output.blend_time, 1
             )
-            value = values[i, o] + offset
+            value = values[r, o] + offset
             half = np.sqrt(output.calibration**2 * variance + output.z**2 * added + offset**2)
             if stopped[i]:
                 found, value = STOPPED | BAD | UNLEARNABLE, np.nan

@@ -1,19 +1,21 @@
 """The path of a frame: screen, window features, model, grade, archive."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from softsensor.engine.archive import Past, inputs
-from softsensor.engine.grading import Grader
+from softsensor.engine.grading import Graded, Grader
 from softsensor.engine.predictions import Flag, Predictions
 from softsensor.engine.settings import Settings
+from softsensor.engine.tiles import for_each_tile
 from softsensor.model.bundle import Bundle
 from softsensor.model.codec import stored
 from softsensor.model.output import OutputModel
-from softsensor.model.predictor import Predictor
+from softsensor.model.predictor import TILE_ROWS, Predictor
 from softsensor.model.screen import Screen
 from softsensor.model.windows import Trail
 from softsensor.tables import Array, Block, Frames
@@ -62,13 +64,23 @@ class Stream:
             self._predictor, self._stale = Predictor(self._models, self._predictor), False
         times, seen = block.times, self.screen.check(*block)
         self._trail.extend(times, seen.values, seen.doubt)
-        x, doubts = self._trail.means(times, seen.values), self._trail.doubts(times, seen.doubt)
-        predicted = self._predictor.predict(times, x)
-        numbers, spreads, widths, flags = self.grader.grade(times, seen, x, doubts, predicted)
+        graded = self.grader.begin(times, seen)
+        if len(times) <= TILE_ROWS:
+            self._work_out(graded, 0, times, seen.values, seen.doubt)
+        else:
+            for_each_tile(partial(self._work_out, graded), times, seen.values, seen.doubt)
+        numbers, spreads, widths, flags = graded[-4:]
         self.past.add(times, seen.values, seen.doubt, numbers[:, 0], spreads, widths, flags)
         return Predictions(
             model, *self._names, times, numbers, flags, seen.faults, self.grader.weights
         )
+
+    def _work_out(
+        self, graded: Graded, first: int, times: Array, values: Array, doubt: Array
+    ) -> None:
+        """Some rows of a block. This changes nothing else, so threads may do it side by side."""
+        x, doubts = self._trail.means(times, values), self._trail.doubts(times, doubt)
+        self.grader.grade(graded, first, x, doubts, self._predictor.predict(times, x))
 
     def prime(self) -> None:
         """Run the end of the training history through, publishing nothing."""

@@ -15,7 +15,8 @@ R = TypeVar("R")
 
 def compiled(function: Callable[P, R]) -> Callable[P, R]:
     # Reordering sums lets them use vector instructions. The other fast-math flags break NaN.
-    flags = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "nogil": True}
+    fastmath = {"reassoc", "contract"}
+    flags = {"fastmath": fastmath, "error_model": "numpy", "nogil": True, "forceinline": True}
     try:
         return cast(Callable[P, R], numba.njit(cache=True, **flags)(function))  # type: ignore
     except RuntimeError:  # a read-only install with no home folder has nowhere to cache

@@ -4,47 +4,18 @@ h_u(x) = kernel(r_u),    r_u = | scales * (x[columns] @ mixing) - centres[u] | /
 """
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from scipy.special import xlogy
 
 from softsensor.model.codec import pack, stored
 from softsensor.model.compiled import compiled
+from softsensor.model.kernels import KERNELS, Kernel, activate
 from softsensor.model.windows import Indices
 from softsensor.tables import Array
-
-Kernel = Literal["gaussian", "multiquadric", "inverse-multiquadric", "thin-plate"]
-
-
-def _gaussian(q: Array) -> Array:
-    return np.exp(q, out=q)
-
-
-def _multiquadric(q: Array) -> Array:
-    return np.sqrt(1 - 2 * q)
-
-
-def _inverse_multiquadric(q: Array) -> Array:
-    return 1 / np.sqrt(1 - 2 * q)
-
-
-def _thin_plate(q: Array) -> Array:
-    """r^2 log r."""
-    squared = np.maximum(-2 * q, 0)
-    return 0.5 * xlogy(squared, squared)
-
-
-# Each takes q = -r^2 / 2, which one matrix product gives, and may overwrite it.
-KERNELS: dict[Kernel, Callable[[Array], Array]] = {
-    "gaussian": _gaussian,
-    "multiquadric": _multiquadric,
-    "inverse-multiquadric": _inverse_multiquadric,
-    "thin-plate": _thin_plate,
-}
 
 
 @stored
@@ -95,7 +66,12 @@ class Layer:
 
     def activations(self, x: Array) -> Array:
         """(rows, features) to (rows, units)."""
-        return self._alone.activations(np.array(x.T, float, order="C"))[0].T
+        stack = self._alone
+        stack.check(x.shape[1])
+        lifted, out = np.empty((stack.projections.shape[2], len(x))), np.empty((len(self), len(x)))
+        x = np.array(x.T, float, order="C")
+        evaluate(stack.layers[0], stack.entries, stack.projections[0], x, lifted, out)
+        return out.T
 
     def basis(self, x: Array) -> Array:
         """What the output weights multiply."""
@@ -103,55 +79,51 @@ class Layer:
         return hidden if self.whitener is None else hidden @ self.whitener
 
 
+ENTRY = np.dtype([("feature", np.uint32), ("input", np.uint32), ("factor", float)])
+# A layer's entries are `first` to `last` of its stack's.
+LAYER = np.dtype([(name, np.int64) for name in ("kernel", "inputs", "units", "first", "last")])
+
+
 class Stack:
-    """Layers of one kernel, padded to one count of units, so a block costs two calls in all."""
+    """Several layers in a few arrays, which a compiled loop can take."""
 
     def __init__(self, layers: Sequence[Layer]) -> None:
-        if len({layer.kernel for layer in layers}) > 1:
-            raise ValueError("the layers of one sensor must share a kernel")
-        self._kernel = KERNELS[layers[0].kernel if layers else "gaussian"]
         self.units = max(map(len, layers), default=0)
         inputs = max((len(layer.scales) for layer in layers), default=0)
-        self._projection = np.zeros((len(layers), inputs + 2, self.units))
-        entries = [np.zeros(0, ENTRY)]
+        self.projections = np.zeros((len(layers), self.units, inputs + 2))
+        self.layers, entries, last = np.zeros(len(layers), LAYER), [np.zeros(0, ENTRY)], 0
         for k, layer in enumerate(layers):
-            self._projection[k, : len(layer.scales) + 2, : len(layer)] = layer.projection()
+            # Packed without gaps, so that the matrix product can use it as it lies.
+            projection = layer.projection().T
+            self.projections[k].flat[: projection.size] = projection.ravel()
             entries.append(np.rec.fromarrays(layer.entries(), dtype=ENTRY))
-        self._entries, self._ends = np.concatenate(entries), np.cumsum([*map(len, entries)])
-        self._sizes = np.array([len(layer.scales) + 2 for layer in layers], np.int64)
+            first, last = last, last + len(entries[-1])
+            self.layers[k] = KERNELS.index(layer.kernel), len(layer.scales), len(layer), first, last
+        self.entries = np.concatenate(entries)
         self._features = max((int(layer.columns.max()) + 1 for layer in layers), default=0)
 
-    def __len__(self) -> int:
-        return len(self._projection)
-
-    def activations(self, x: Array) -> Array:
-        """(features, rows) to (layers, units, rows). Rows are innermost for vector instructions."""
-        if len(x) < self._features:
-            raise ValueError(f"the layer needs {self._features} features, not {len(x)}")
-        return self._kernel(_exponents(x, self._entries, self._ends, self._sizes, self._projection))
-
-
-ENTRY = np.dtype([("feature", np.uint32), ("input", np.uint32), ("factor", float)])
+    def check(self, features: int) -> None:
+        if features < self._features:
+            raise ValueError(f"the layer needs {self._features} features, not {features}")
 
 
 @compiled
-def _exponents(x: Array, entries: Any, ends: Indices, sizes: Indices, projection: Array) -> Array:
-    """q = -r^2 / 2 for each layer, unit and row."""
-    rows = x.shape[1]
-    out, lifted = (
-        np.empty((len(sizes), projection.shape[2], rows)),
-        np.empty((projection.shape[1], rows)),
-    )
-    for k in range(len(sizes)):
-        for c in range(sizes[k]):
-            for i in range(rows):
-                lifted[c, i] = c == 0
-        for e in range(ends[k], ends[k + 1]):
-            target, feature, factor = entries[e].input + 2, entries[e].feature, entries[e].factor
-            for i in range(rows):
-                lifted[target, i] += x[feature, i] * factor
-        for c in range(2, sizes[k]):
-            for i in range(rows):
-                lifted[1, i] += lifted[c, i] * lifted[c, i]
-        np.dot(projection[k][: sizes[k]].T, lifted[: sizes[k]], out[k])
-    return out
+def evaluate(
+    layer: Any, entries: Any, projection: Array, x: Array, lifted: Array, out: Array
+) -> None:
+    """(features, rows) to (units, rows), with `lifted` as room to work in. Rows are innermost,
+    for vector instructions."""
+    rows, size = x.shape[1], layer.inputs + 2
+    for c in range(size):
+        for i in range(rows):
+            lifted[c, i] = c == 0
+    for e in range(layer.first, layer.last):
+        target, feature, factor = entries[e].input + 2, entries[e].feature, entries[e].factor
+        for i in range(rows):
+            lifted[target, i] += x[feature, i] * factor
+    for c in range(2, size):
+        for i in range(rows):
+            lifted[1, i] += lifted[c, i] * lifted[c, i]
+    matrix = projection.reshape(-1)[: layer.units * size].reshape(layer.units, size)
+    np.dot(matrix, lifted[:size], out[: layer.units])
+    activate(layer.kernel, out[: layer.units])

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from softsensor.model.compiled import compiled
-from softsensor.model.layer import Stack
-from softsensor.model.member import unwarp
+from softsensor.model.kernels import decay
+from softsensor.model.layer import Stack, evaluate
+from softsensor.model.member import Member, unwarp
 from softsensor.model.output import OutputModel
 from softsensor.tables import Array
 
-# Hidden activations computed at once: small enough to stay in a core's own cache.
-CACHE_NUMBERS = 40_000
+TILE_ROWS = 256  # worked out at once: few enough for a layer to stay in a core's own cache
 
 # A member as the compiled loop sees it. Its linear terms are rows `first` to `last` of a table.
 MEMBER = np.dtype(
@@ -37,6 +37,8 @@ class Predictor:
         reusable = previous and previous._keys == self._keys
         self._stack: Stack = previous._stack if previous and reusable else Stack([*layers.values()])
         self._outputs, self._features = len(models), len(models[0].sensitivity)
+        self._stack.check(self._features)
+        active.sort(key=lambda each: self._place(each[1].members[each[2]]))
         self._hidden = np.zeros((len(active), 2, self._stack.units))
         rows, columns, weights, first = [], [], [], 0
         for row, (output, model, k) in enumerate(active):
@@ -45,7 +47,7 @@ class Predictor:
             self._hidden[row, :, : hidden.shape[1]] = hidden
             columns.append(member.linear)
             weights.append(linear)
-            place = (self._keys.index(member.layer.key) if member.layer else -1, first)
+            place = (self._place(member), first)
             first += len(member.linear)
             timing = (model.shares[k], model.state.time, member.rates)
             echo = model.state.echo.correction if member.drifts else 0.0
@@ -54,61 +56,76 @@ class Predictor:
         self._members = np.array(rows, MEMBER)
         self._columns = np.concatenate(columns).astype(np.uint32)
         self._linear = np.ascontiguousarray(np.concatenate(weights, axis=1))
-        self._rows = (
-            max(CACHE_NUMBERS // max(len(self._stack) * self._stack.units, 1) // 16, 1) * 16
-        )
+
+    def _place(self, member: Member) -> int:
+        return self._keys.index(member.layer.key) if member.layer else -1
 
     def predict(self, times: Array, x: Array) -> tuple[Array, Array]:
         """Values (rows, outputs), and the variance that the members' disagreement and the time
         since the last lab add to the usual error."""
         if x.shape != (len(times), self._features):
             raise ValueError(f"expected {len(times)} rows of {self._features} features")
-        values, variances = out = np.zeros((2, len(x), self._outputs))
-        for first in range(0, len(x), self._rows):
-            part = np.array(x[first : first + self._rows].T, float, order="C")
-            _combine(
+        values, variances = out = np.empty((2, len(x), self._outputs))
+        stack = self._stack
+        for first in range(0, len(x), TILE_ROWS):
+            _predict(
+                stack.layers, stack.entries, stack.projections,
                 self._members, self._columns, self._linear, self._hidden,
-                times, part, self._stack.activations(part), first, out,
+                times, np.ascontiguousarray(x[first : first + TILE_ROWS].T, float), first, out,
             )  # fmt: skip
         return values, variances
 
 
 @compiled
-def _combine(
+def _predict(
+    layers: Any, entries: Any, projections: Array,
     members: Any, columns: np.ndarray, linear: Array, hidden: Array,
-    times: Array, x: Array, activations: Array, first: int, out: Array,
+    times: Array, x: Array, first: int, out: Array,
 ) -> None:  # fmt: skip
-    values, variances = out[0, first:], out[1, first:]
-    rows, total = x.shape[1], np.zeros(out.shape[2])
-    sums = np.empty((2, rows))
-    steady, drifting = sums[0], sums[1]
+    """Members come in the order of their layers, so each layer is worked out once."""
+    rows, outputs, current = x.shape[1], out.shape[2], -1
+    lifted, units = np.empty((projections.shape[2], rows)), np.zeros((hidden.shape[2], rows))
+    sums, mixed = np.zeros((2, rows)), np.zeros((2, outputs, rows))
+    shares = np.zeros(outputs)
     for m in range(len(members)):
         member = members[m]
-        o = member.output
-        total[o] += member.share
-        if member.layer >= 0:
-            np.dot(hidden[m], activations[member.layer], sums)
+        if member.layer > current:
+            current = member.layer
+            evaluate(layers[current], entries, projections[current], x, lifted, units)
+        if current >= 0:
+            np.dot(hidden[m], units, sums)
         else:
             sums.fill(0.0)
         for c in range(member.first, member.last):
-            column, fixed, moving = columns[c], linear[0, c], linear[1, c]
+            column, steady, drifting = columns[c], linear[0, c], linear[1, c]
             for i in range(rows):
-                steady[i] += x[column, i] * fixed
-                drifting[i] += x[column, i] * moving
-        for i in range(rows):
-            age, value, ageing = (
-                abs(times[first + i] - member.time),
-                steady[i] + member.biases[2],
-                0.0,
-            )
-            for part in range(3):
-                kept = np.exp(-member.rates[part] * age) if member.rates[part] else 1.0
-                value += kept * (member.biases[part - 1] if part else drifting[i])
-                ageing += member.wander[part] * (1 - kept * kept)
-            value = (
-                unwarp(value, member.warp) + kept * member.echo
-            )  # it fades as the slow bias does
-            # Welford's form: the sum of squares would cancel for an output with a large offset.
-            step = value - values[i, o]
-            values[i, o] += step * (member.share / total[o])
-            variances[i, o] += member.share * (step * step * (1 - member.share / total[o]) + ageing)
+                sums[0, i] += x[column, i] * steady
+                sums[1, i] += x[column, i] * drifting
+        shares[member.output] += member.share
+        _mix_in(member, times[first:], sums, shares[member.output], mixed)
+    for part in range(2):
+        for o in range(outputs):
+            for i in range(rows):
+                out[part, first + i, o] = mixed[part, o, i]
+
+
+@compiled
+def _mix_in(member: Any, times: Array, sums: Array, total: float, mixed: Array) -> None:
+    """Add a member to its output's value and variance. `sums` has its steady and drifting part."""
+    rates, biases, wander = member.rates, member.biases, member.wander
+    o, share, rows = member.output, member.share, sums.shape[1]
+    for i in range(rows):
+        age = abs(times[i] - member.time)
+        kept, fast, slow = decay(-rates[0] * age), decay(-rates[1] * age), decay(-rates[2] * age)
+        sums[0, i] += kept * sums[1, i] + fast * biases[0] + slow * biases[1] + biases[2]
+        sums[1, i] = slow * member.echo  # it fades as the slow bias does
+        mixed[1, o, i] += share * (
+            wander[0] * (1 - kept**2) + wander[1] * (1 - fast**2) + wander[2] * (1 - slow**2)
+        )
+    for i in range(rows):
+        sums[1, i] += unwarp(sums[0, i], member.warp)
+    for i in range(rows):
+        # Welford's form: the sum of squares would cancel for an output with a large offset.
+        step = sums[1, i] - mixed[0, o, i]
+        mixed[0, o, i] += step * (share / total)
+        mixed[1, o, i] += step * step * (share * (1 - share / total))

@@ -20,6 +20,7 @@ Indices = NDArray[np.int64]
 # Frames kept for the windows. Past this, every other one is dropped, which blurs window edges by
 # about reach / 50,000 and bounds memory when frames come far faster than in training.
 MAX_KNOTS = 100_000
+ONE = np.uint64(1)  # unsigned indices spare the test for a negative one
 
 
 @stored
@@ -57,7 +58,7 @@ class Trail:
     def __init__(self, windows: Windows, max_gap: float, memory: Array) -> None:
         self._windows, self._max_gap, self._memory = windows, max_gap, memory
         self._times = np.empty(0)
-        self._sums = np.empty((2, 0, len(memory)))
+        self._sums = np.empty((2, len(memory), 0))
         self._held = np.zeros((2, len(memory)))
         self._count = 0
         self._doubted_until = -np.inf
@@ -81,22 +82,26 @@ class Trail:
         return self._average(self._sums[1], at, doubt)
 
     def _average(self, sums: Array, at: Array, current: Array) -> Array:
-        out = np.empty((len(at), len(self._windows)))
+        """Laid out with rows innermost, which is how the model reads it."""
+        out = np.empty((len(self._windows), len(at)))
         _means(self._times, sums, self._count, at, current, *self._windows.plan, out)
-        return out
+        return out.T
 
     def _make_room(self, rows: int) -> None:
-        times, sums = self._times[: self._count], self._sums[:, : self._count]
+        times, sums = self._times[: self._count], self._sums[..., : self._count]
         if self._count:
             first = max(np.searchsorted(times, times[-1] - self._windows.reach) - 1, 0)
-            stride = 2 if self._count - first > MAX_KNOTS else 1
-            kept = np.r_[first : self._count - 1 : stride, self._count - 1]
-            # Only differences count, so rebasing keeps the sums small over years of running.
-            times, sums = times[kept], sums[:, kept] - sums[:, [first]]
+            times, sums = times[first:], sums[..., first:]
+            if len(times) > MAX_KNOTS:
+                kept = np.r_[: len(times) - 1 : 2, -1]
+                times, sums = times[kept], sums[..., kept]
         self._count = len(times)
-        size = 2 * self._count + 2 * min(rows, 1024) + rows + 16
-        self._times, self._sums = np.empty(size), np.zeros((2, size, sums.shape[2]))
-        self._times[: self._count], self._sums[:, : self._count] = times, sums
+        # An odd count of cache lines, so that the tags do not compete for the same ones.
+        size = (2 * self._count + 2 * min(rows, 1024) + rows + 32) // 16 * 16 + 8
+        self._times, self._sums = np.empty(size), np.empty((*sums.shape[:2], size))
+        self._times[: self._count], self._sums[..., 0] = times, 0
+        # Only differences count, so rebasing keeps the sums small over years of running.
+        np.subtract(sums, sums[..., :1], out=self._sums[..., : self._count])
 
 
 @compiled
@@ -116,8 +121,8 @@ def _integrate(
             doubted += held[1, j] + doubt[i, j]
         if elapsed > 0:
             for j in range(len(memory)):
-                sums[0, count, j] = sums[0, count - 1, j] + elapsed * held[0, j]
-                sums[1, count, j] = sums[1, count - 1, j] + elapsed * held[1, j]
+                sums[0, j, count] = sums[0, j, count - 1] + elapsed * held[0, j]
+                sums[1, j, count] = sums[1, j, count - 1] + elapsed * held[1, j]
             knots[count] = times[i]
             count += 1
         for j in range(len(memory)):
@@ -132,26 +137,44 @@ def _means(
     knots: Array, sums: Array, count: int, at: Array, current: Array,
     lags: Array, tag: Indices, near: Indices, far: Indices, inverse: Array, out: Array,
 ) -> None:  # fmt: skip
-    integral = np.empty((len(lags), sums.shape[1]))
-    below = np.zeros(len(lags), np.int64)
-    for i in range(len(at)):
-        for lag in range(len(lags)):
-            time = at[i] - lags[lag]
-            k = below[lag]
+    below, shares, steady = _locate(knots, count, at, lags)
+    for f in range(len(tag)):
+        j, a, b, factor = tag[f], near[f], far[f], inverse[f]
+        if factor == 0:
+            for i in range(len(at)):
+                out[f, i] = current[i, j]
+        elif steady[a] and steady[b]:  # as below, in a form that vector instructions can load
+            later, earlier = below[a, 0], below[b, 0]
+            for i in range(np.uint64(len(at))):
+                end = _integral(sums, j, later + i, shares[a, i])
+                out[f, i] = factor * (end - _integral(sums, j, earlier + i, shares[b, i]))
+        else:
+            for i in range(len(at)):
+                end = _integral(sums, j, below[a, i], shares[a, i])
+                out[f, i] = factor * (end - _integral(sums, j, below[b, i], shares[b, i]))
+
+
+@compiled
+def _integral(sums: Array, tag: int, knot: int, share: float) -> float:
+    return sums[tag, knot] + share * (sums[tag, knot + ONE] - sums[tag, knot])
+
+
+@compiled
+def _locate(knots: Array, count: int, at: Array, lags: Array) -> tuple[np.ndarray, ...]:
+    """For each lag and row, the knot before that time and the share of the way to the next.
+    And for each lag, whether each row is just one knot on from the last."""
+    below, shares = np.empty((len(lags), len(at)), np.uint64), np.empty((len(lags), len(at)))
+    steady = np.ones(len(lags), np.bool_)
+    for lag in range(len(lags)):
+        k = 0
+        for i in range(len(at)):
+            time, before = at[i] - lags[lag], k
             if k + 2 < count and knots[k + 1] <= time:
                 k += 1
                 top = count - 1 if knots[k + 1] <= time else k + 1
                 while top - k > 1:
                     middle = (k + top) // 2
                     k, top = (middle, top) if knots[middle] <= time else (k, middle)
-                below[lag] = k
-            share = (time - knots[k]) / (knots[k + 1] - knots[k])
-            for j in range(sums.shape[1]):
-                integral[lag, j] = sums[k, j] + share * (sums[k + 1, j] - sums[k, j])
-        for f in range(len(tag)):
-            column = np.uint64(tag[f])  # unsigned, which spares the test for a negative index
-            if inverse[f] == 0:
-                out[i, f] = current[i, column]
-            else:
-                change = integral[np.uint64(near[f]), column] - integral[np.uint64(far[f]), column]
-                out[i, f] = change * inverse[f]
+            below[lag, i], shares[lag, i] = k, (time - knots[k]) / (knots[k + 1] - knots[k])
+            steady[lag] &= i == 0 or k == before + 1
+    return below, shares, steady

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from softsensor.model.layer import Kernel
+from softsensor.model.kernels import Kernel
 from softsensor.model.tags import Running
 from softsensor.strict import Strict
 from softsensor.training.recipes import DEFAULT, RECIPES

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 from scipy.spatial.distance import cdist
 
-from softsensor.model.layer import KERNELS, Layer
+from softsensor.model.kernels import KERNELS
+from softsensor.model.layer import Layer
 from softsensor.model.predictor import Predictor
 from softsensor.training.classic import backprop
 from softsensor.training.classic.losses import Loss

@@ -6,7 +6,7 @@ import pytest
 from benchmarks import friedman
 from softsensor import Bundle, TrainOptions, predict, replay, train
 from softsensor.backtest.replay import unseen
-from softsensor.model.layer import KERNELS
+from softsensor.model.kernels import KERNELS
 from softsensor.strategies.centers import Random
 from softsensor.training.classic.solving import basis
 from softsensor.training.plugins import Offer, Registry

@@ -3,10 +3,12 @@
 from itertools import pairwise
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from softsensor.engine.sensor import Sensor
+from softsensor.engine.settings import Settings
 from softsensor.tables import Frames, Mark
 from tests.driving import altered, feed, kinds, labs_within, same_weights, shifted
 
@@ -97,3 +99,19 @@ def test_the_stream_recovers_from_a_clock_that_ran_a_year_ahead(sensor, column):
 def test_the_stream_recovers_from_a_wrong_first_frame(sensor, column):
     feed(sensor, shifted(column.frames.rows(0, 1), YEAR))
     assert len(feed(sensor, column.frames.rows(1, 100))) == 99
+
+
+def test_a_block_long_enough_for_two_threads_gives_what_short_ones_do(column):
+    tag = column.bundle.tags.names[Sensor("", column.bundle).stream.grader.weights[0].argmax()]
+    frames = altered(column.frames, tag, slice(900, 1100), np.nan)
+    frames.values[1500:1600, 0] += 0.2 * np.ptp(frames.values[:, 0]) * np.arange(100) ** 0.5
+    frames = Frames(
+        frames.times + 9000 * (np.arange(len(frames)) > 2000), frames.tags, frames.values
+    )
+    whole, cut = (Sensor("", column.bundle, Settings(horizon=1e9)) for _ in range(2))
+    expected = feed(whole, frames)
+    parts = [feed(cut, frames.rows(first, first + 100)) for first in range(0, len(frames), 100)]
+    assert np.vstack([part.numbers for part in parts]) == pytest.approx(expected.numbers, rel=1e-9)
+    reasons = [part.reasons(row) for part in parts for row in range(len(part))]
+    assert reasons == [expected.reasons(row) for row in range(len(expected))]
+    assert {"warming_up", f"missing:{tag}"} <= {each for row in reasons for each in row}

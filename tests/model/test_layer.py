@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from softsensor.model.layer import Layer, Stack
+from softsensor.model.kernels import decay
+from softsensor.model.layer import Layer
 
 FORMULAS = {
     "gaussian": lambda r: np.exp(-(r**2) / 2),
@@ -22,14 +23,21 @@ def some_layer(rng, kernel, mixed):
 
 
 @given(st.integers(0, 1000), st.sampled_from(list(FORMULAS)))
-def test_stacked_layers_of_any_size_follow_their_formula(seed, kernel):
+def test_layers_of_any_size_follow_their_formula(seed, kernel):
     rng = np.random.default_rng(seed)
-    layers, x = [some_layer(rng, kernel, mixed) for mixed in (0, 1, 1)], rng.normal(size=(5, 9))
-    for layer, found in zip(
-        layers, Stack(layers).activations(x.T.copy()).swapaxes(1, 2), strict=True
-    ):
-        r = np.linalg.norm(layer.scaled(x)[:, None] - layer.centres, axis=2) / layer.widths
-        assert found[:, : len(layer)] == pytest.approx(FORMULAS[kernel](r), abs=1e-9)
+    layer, x = some_layer(rng, kernel, mixed=seed % 2), rng.normal(size=(5, 9))
+    r = np.linalg.norm(layer.scaled(x)[:, None] - layer.centres, axis=2) / layer.widths
+    assert layer.activations(x) == pytest.approx(FORMULAS[kernel](r), abs=1e-9)
+
+
+@given(st.floats(-270, 1))
+def test_decay_is_the_exponential(q):
+    assert decay(q) == pytest.approx(np.exp(q), rel=1e-13, abs=0)
+
+
+def test_decay_is_exact_at_its_ends_and_keeps_nan():
+    assert [decay(q) for q in (0.0, -300.0, -1e300, -np.inf)] == [1, 0, 0, 0]
+    assert np.isnan(decay(np.nan))
 
 
 def test_too_few_features_are_refused_rather_than_read_out_of_bounds():

@@ -24,7 +24,8 @@ def held_mean(times, values, start, end):
 @given(st.integers(0, 1000), st.lists(st.integers(1, 149), max_size=30).map(sorted))
 def test_features_are_means_over_time_however_frames_are_spaced_and_cut(seed, cuts):
     rng = np.random.default_rng(seed)
-    times, values = 1.7e9 + np.cumsum(rng.uniform(0.1, 6, 150)), rng.normal(size=(150, 2))
+    steps = rng.uniform(0.1, 6, 150) if seed % 2 else np.full(150, rng.choice([0.5, 1, 3]))
+    times, values = 1.7e9 + np.cumsum(steps), rng.normal(size=(150, 2))
     windows = list(zip(WINDOWS.tag, WINDOWS.near, WINDOWS.far, strict=True))
     expected = [
         [

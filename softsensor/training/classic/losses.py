@@ -9,7 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from softsensor.model.layer import Kernel, Layer
+from softsensor.model.kernels import Kernel
+from softsensor.model.layer import Layer
 from softsensor.model.windows import Indices
 from softsensor.tables import Array
 from softsensor.training.classic.population import Scorer

@@ -7,7 +7,7 @@ every unit of every network, for as many labs as stay in a core's own cache.
 import numpy as np
 
 from softsensor.model.compiled import compiled
-from softsensor.model.layer import KERNELS, Kernel
+from softsensor.model.kernels import KERNELS, Kernel, activate
 from softsensor.model.windows import Indices
 from softsensor.tables import Array
 from softsensor.training.classic.solving import Batch
@@ -45,8 +45,9 @@ class Scorer:
         units = projection.reshape(-1, len(self._lifted))
         for start in range(0, errors.shape[2], BLOCK_LABS):
             q = units @ self._lifted[:, start : start + BLOCK_LABS]
-            gaussian = self._kernel == "gaussian"
-            _add(q if gaussian else KERNELS[self._kernel](q), gaussian, weights, errors, start)
+            if not (gaussian := self._kernel == "gaussian"):
+                activate(KERNELS.index(self._kernel), q)
+            _add(q, gaussian, weights, errors, start)
 
 
 @compiled
