@@ -161,6 +161,7 @@ class Runtime:
         elif not served.error and not served.sensor.timeline.aside:
             self._throttle.warn("frames_out_of_order", sensor=served.name, t=float(block.times[-1]))
         self.attend(served)
+        self.store.relieve(served.sensor)
         return published
 
     def _publish_nothing(self, served: Served, time: float, reason: str) -> None:

@@ -20,8 +20,10 @@ from softsensor.model.bundle import Bundle
 from softsensor.service.store import audit, database
 from softsensor.service.store.frames import StoredArchive
 from softsensor.service.store.models import Models, seal, unseal
+from softsensor.service.store.spill import Spill, Statement
 
 JOURNAL_ROWS = 240  # saves that a sensor's frames may stay in the journal for
+FLOOD_BYTES = 1 << 22  # of one sensor's frames, which then do not wait for the next save
 MOST_UNSAVED_RECORDS = 100_000  # of the audit trail, while the disk refuses
 
 
@@ -35,6 +37,10 @@ class Kept:
     journaled_from: int | None = None  # the first journal row that it still needs
     checksums: list[str] = field(default_factory=list)  # of bundles, yet to be recorded
     configured: str | None = None  # the checksum of the bundle that the configuration names
+
+    def mark_tabled(self) -> None:
+        self.archive.mark_written()
+        self.journaled_from = None
 
 
 class Store:
@@ -52,7 +58,8 @@ class Store:
                 f"cannot keep state in {folder} ({error.strerror}); use --state"
             ) from None
         try:
-            self.db, self.file = database.writing(folder), folder / database.FILE_NAME
+            (self.db, other), self.file = database.writing(folder), folder / database.FILE_NAME
+            self._spill = Spill(other)
             self._recovered = self._read_journal()
         except BaseException:
             self._lock.release()
@@ -62,8 +69,10 @@ class Store:
         self._dirty: dict[Kept, None] = {}
         self._records: deque[audit.Record] = deque(maxlen=MOST_UNSAVED_RECORDS)
         self.error: str | None = None  # why the last save failed
+        self._spilled: Kept | None = None
 
     def close(self) -> None:
+        self._spill.close()
         self.db.close()
         self._lock.release()
 
@@ -95,7 +104,7 @@ class Store:
         self, name: str, bundle: Bundle, settings: Settings, retrain_options: Mapping[str, Any]
     ) -> Sensor:
         """The sensor as it was saved, or a new one from this bundle."""
-        kept, archive = None, StoredArchive(self.db, name)
+        kept, archive = None, StoredArchive(self.db, name, self._spill)
         try:
             query = "SELECT learning, motion FROM sensors WHERE name = ?"
             if row := self.db.execute(query, [name]).fetchone():
@@ -142,6 +151,17 @@ class Store:
         self._dirty[self._kept[sensor.name]] = None
         self._records.extend(records)
 
+    def relieve(self, sensor: Sensor) -> None:
+        """If frames are pouring in, start to write them now, in the background."""
+        kept = self._kept[sensor.name]
+        spilling = kept is self._spilled and self._spill.is_running
+        if kept.archive.held_bytes < FLOOD_BYTES * (1 + spilling) or self.error:
+            return
+        self._spill.settle()
+        if kept.archive.held_bytes >= FLOOD_BYTES and sensor.revision == kept.revision:
+            self._spilled = kept
+            self._spill.start(_tabling(kept, self._journal), kept.mark_tabled)
+
     def save(
         self,
         lab: tuple[str, Entry] | None = None,
@@ -153,6 +173,7 @@ class Store:
         Any save survives a killed process. Labs and commands also wait for the disk, so that they
         survive a loss of power.
         """
+        self._spill.settle()
         whole, number = set(whole), self._journal + 1
         if not (self._dirty or lab):
             return
@@ -190,14 +211,12 @@ class Store:
             if sensor.revision != kept.revision or kept in whole:
                 self._write_learning(kept, kept in whole)
             sensor.stream.past.flush()
-            motion = seal(saving.motion(sensor))
             if archive.is_ripe or kept in whole or self._is_overdue(kept):
-                archive.write_table()
-                query = "UPDATE sensors SET motion = ?, journaled = ? WHERE name = ?"
-                self.db.execute(query, (motion, number, sensor.name))
+                for statement in _tabling(kept, number):
+                    self.db.execute(*statement)
                 tabled.add(kept)
             else:
-                journal.append([sensor.name, archive.unjournaled(), motion])
+                journal.append([sensor.name, archive.unjournaled(), seal(saving.motion(sensor))])
         if journal:
             self.db.execute("INSERT INTO journal VALUES (?, ?)", (number, seal(journal)))
         if tabled:
@@ -236,11 +255,18 @@ class Store:
                 [],
             )
         if tabled:
-            kept.archive.mark_written()
-            kept.journaled_from = None
+            kept.mark_tabled()
         else:
             kept.archive.mark_journaled()
             kept.journaled_from = kept.journaled_from or number
+
+
+def _tabling(kept: Kept, number: int) -> list[Statement]:
+    """Move a sensor's frames to the table, in place of its journal rows up to this number."""
+    kept.sensor.stream.past.flush()
+    query = "UPDATE sensors SET motion = ?, journaled = ? WHERE name = ?"
+    given = seal(saving.motion(kept.sensor)), number, kept.sensor.name
+    return [*kept.archive.statements(), (query, given)]
 
 
 def stamped(events: Iterable[dict[str, Any]]) -> list[audit.Record]:
