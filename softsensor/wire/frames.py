@@ -2,16 +2,20 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
+import msgpack
 import numpy as np
 
 from softsensor.errors import Refused
-from softsensor.tables import Block, Mark
+from softsensor.tables import Array, Block, Mark
 from softsensor.wire import LATEST_TIME, MAX_LIST, unpack_map
+from softsensor.wire.template import Template
 
 MOST_SOURCES = 1000
+FEWEST_ALIKE = 32  # frames in a row that repay reading them through a template
 QUALITY_MARKS = {"good": Mark.GOOD, "uncertain": Mark.UNCERTAIN}  # any other word means bad
 
 
@@ -57,8 +61,25 @@ class FrameReader:
         self._counts, self._refuse = counts, refuse
         self._sequences: dict[str | None, int] = {}
 
-    def read(self, bodies: Iterable[bytes]) -> list[Batch]:
+    def read(self, bodies: Sequence[bytes]) -> list[Batch]:
         """A bad message is passed to `refuse` and left out."""
+        if len(bodies) < FEWEST_ALIKE:
+            return self._read_each(bodies)
+        found: list[Batch] = []
+        unread: list[bytes] = []
+        for _, group in groupby(bodies, len):
+            run = list(group)
+            if len(run) >= FEWEST_ALIKE and (numbers := _varying(run)):
+                found += self._read_each(unread)
+                first, unread = self._read_each(run[:1]), []
+                if first:
+                    found.append(_repeated(first[0], *numbers))
+                    continue
+                del run[0]
+            unread += run
+        return found + self._read_each(unread)
+
+    def _read_each(self, bodies: Iterable[bytes]) -> list[Batch]:
         found: list[_Run | Batch] = []
         run = None
         for body in bodies:
@@ -107,6 +128,40 @@ class FrameReader:
             self._sequences[source] = number
 
 
+def _varying(bodies: list[bytes]) -> tuple[Array, list[int], Array] | None:
+    """Times, columns and their values, if these frames differ in nothing else."""
+    try:
+        message = unpack_map(bodies[0])
+        values = message.get("values")
+        if type(values) is not dict or type(message.get("t")) is not float:
+            return None
+        columns = {tag: at for at, (tag, each) in enumerate(values.items()) if type(each) is float}
+        template = Template(
+            lambda x: msgpack.packb(
+                message | {"t": x, "values": values | dict.fromkeys(columns, x)}
+            )
+        )
+    except (Refused, ValueError):  # the packer allows less nesting than the unpacker
+        return None
+    if (numbers := template.read(bodies)) is None:
+        return None
+    time_first = [*message].index("t") < [*message].index("values")
+    times, rest = (
+        (numbers[:, 0], numbers[:, 1:]) if time_first else (numbers[:, -1], numbers[:, :-1])
+    )
+    return (times.copy(), [*columns.values()], rest) if _are_times(times) else None
+
+
+def _repeated(frame: Batch, times: Array, columns: list[int], values: Array) -> Batch:
+    block = frame.block.take(np.zeros(len(times), int))._replace(times=times)
+    block.values[:, columns] = values
+    return Batch(frame.tags, block)
+
+
+def _are_times(times: Array) -> bool:
+    return bool(((times >= 0) & (times < LATEST_TIME)).all())
+
+
 def _time(time: object) -> float:
     if type(time) is not int or not 0 <= time < LATEST_TIME:
         raise Refused(f"a frame needs `t` in seconds since 1970 UTC, not {str(time)[:40]!r}")
@@ -137,6 +192,6 @@ def _block(message: dict[str, Any]) -> Batch:
         np.frombuffer(rows, "<f8").astype(float).reshape(shape),
         np.minimum(np.frombuffer(marks, np.uint8), Mark.TEXT.value).reshape(shape),
     )
-    if not ((block.times >= 0) & (block.times < LATEST_TIME)).all():
+    if not _are_times(block.times):
         raise Refused("a block's `times` must be seconds since 1970 UTC")
     return Batch(tuple(tags), block)

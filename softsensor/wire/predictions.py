@@ -1,13 +1,14 @@
 """Predictions to messages."""
 
-import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, Protocol
 
 import msgpack
 import numpy as np
 
 from softsensor.tables import Array
+from softsensor.wire.template import Template
 
 Verdicts = tuple[dict[str, str], dict[str, list[str]]]
 # Below this many rows, packing each by itself is quicker than filling in a template.
@@ -35,7 +36,7 @@ class PredictionWriter:
         self._sensor, self._outputs = sensor, outputs
         self._good: Verdicts = dict.fromkeys(outputs, "good"), {}
         self._pack = msgpack.Packer(buf_size=1024).pack
-        self._template: tuple[int, np.ndarray, np.ndarray] | None = None
+        self._template: tuple[int, Verdicts, Template] | None = None
 
     def message(
         self, time: float, model: int, numbers: Sequence[Sequence[Any]], verdicts: Verdicts
@@ -63,38 +64,34 @@ class PredictionWriter:
         verdicts = dict.fromkeys(outputs, "bad"), {name: [reason] for name in outputs}
         return self.message(time, model, [[None] * len(outputs)] * 3, verdicts)
 
-    def each(self, rows: Rows) -> Iterator[bytes]:
+    def each(self, rows: Rows) -> list[bytes]:
         """One message a row."""
-        if len(rows.times) < TEMPLATE_ROWS:
-            return iter([self._row(rows, row) for row in range(len(rows.times))])
-        messages = self._filled(rows)
-        for row in np.flatnonzero(rows.flags.any(axis=1)).tolist():
-            messages[row] = self._row(rows, row)
-        return iter(messages)
+        count = len(rows.times)
+        if count == 1:
+            return [self._row(rows, 0, self._verdicts(rows, 0))]
+        messages: list[bytes] = []
+        for first, end in pairwise(sorted({0, *rows.turning_points(), count})):
+            verdicts = self._verdicts(rows, first)
+            numbers = rows.numbers[first:end].reshape(end - first, -1)
+            if end - first < TEMPLATE_ROWS or np.isnan(numbers).any():
+                messages += [self._row(rows, row, verdicts) for row in range(first, end)]
+            else:
+                table = np.column_stack([rows.times[first:end], numbers])
+                messages += self._template_for(rows.model, verdicts).fill(table)
+        return messages
 
-    def _row(self, rows: Rows, row: int) -> bytes:
-        verdicts = rows.verdicts(row) if any(rows.flags[row].tolist()) else self._good
+    def _verdicts(self, rows: Rows, row: int) -> Verdicts:
+        return rows.verdicts(row) if any(rows.flags[row].tolist()) else self._good
+
+    def _row(self, rows: Rows, row: int, verdicts: Verdicts) -> bytes:
         return self.message(rows.times.item(row), rows.model, rows.numbers[row].tolist(), verdicts)
 
-    def _filled(self, rows: Rows) -> list[bytes]:
-        """Good predictions differ only in their numbers, so those are written into a template."""
-        count = len(rows.times)
-        if self._template is None or self._template[0] != rows.model:
-            self._template = rows.model, *self._find_numbers(rows.model)
-        _, template, places = self._template
-        numbers = np.empty((count, 1 + 3 * len(self._outputs)), ">f8")
-        numbers[:, 0], numbers[:, 1:] = rows.times, rows.numbers.reshape(count, -1)
-        messages = np.tile(template, (count, 1))
-        messages[:, places] = numbers.view(np.uint8)
-        return messages.view(f"V{len(template)}")[:, 0].tolist()
-
-    def _find_numbers(self, model: int) -> tuple[np.ndarray, np.ndarray]:
-        """A message, and where its numbers lie: the bytes that change when all of them do."""
-        zeros, ones = (
-            np.frombuffer(self.message(x, model, [[x] * len(self._outputs)] * 3, self._good), "u1")
-            for x in (0.0, *struct.unpack("d", b"\x11" * 8))
-        )
-        return zeros, np.flatnonzero(zeros != ones)
+    def _template_for(self, model: int, verdicts: Verdicts) -> Template:
+        if self._template is None or self._template[:2] != (model, verdicts):
+            size = len(self._outputs)
+            made = Template(lambda x: self.message(x, model, [[x] * size] * 3, verdicts))
+            self._template = model, verdicts, made
+        return self._template[2]
 
     def block(self, rows: Rows) -> bytes:
         """All rows in one message."""

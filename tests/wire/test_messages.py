@@ -26,7 +26,7 @@ ANYTHING = st.recursive(
 
 def read(bodies):
     refused = []
-    return FrameReader(Counter(), refused.append).read(bodies), refused
+    return FrameReader(Counter(), refused.append).read(list(bodies)), refused
 
 
 @given(
@@ -68,6 +68,46 @@ def test_any_bytes_are_refused_cleanly_as_a_request(body):
         assert str(error)
 
 
+def rows_of(batches):
+    return [
+        (tags, *(part.tobytes() for part in row))
+        for tags, block in batches
+        for row in zip(*block, strict=True)
+    ]
+
+
+@given(
+    st.dictionaries(st.sampled_from("abcd"), st.floats() | ANYTHING),
+    st.dictionaries(
+        st.sampled_from(["quality", "seq", "source", "other"]),
+        st.just({"a": "bad", "z": "uncertain"}) | ANYTHING,
+    ),
+    st.dictionaries(st.integers(0, 99), st.tuples(st.sampled_from("tabz"), ANYTHING), max_size=2),
+    st.randoms(),
+)
+def test_a_queue_of_frames_reads_as_they_would_one_at_a_time(values, extras, oddities, random):
+    keys, bodies, rng = ["t", "values", *extras], [], np.random.default_rng(0)
+    random.shuffle(keys)
+    for row in range(100):
+        now = {tag: rng.normal() if type(x) is float else x for tag, x in values.items()}
+        message = extras | {"t": float(row), "values": now}
+        if row in oddities:
+            key, odd = oddities[row]
+            (message if key == "t" else now)[key] = odd
+        bodies.append(msgpack.packb({key: message[key] for key in keys}))
+    (batches, refused), alone = read(bodies), [read([body]) for body in bodies]
+    assert rows_of(batches) == [row for each, _ in alone for row in rows_of(each)]
+    assert [*map(str, refused)] == [str(error) for _, errors in alone for error in errors]
+
+
+def test_frames_of_one_length_keep_their_own_tags_and_times():
+    frames = [{"t": float(t), "values": {"ab"[t == 50]: 0.5}} for t in range(100)]
+    assert [tags for tags, _ in read(map(msgpack.packb, frames))[0]] == [("a",), ("b",), ("a",)]
+    frames[50] = {"t": 1.7e12, "values": {"a": 0.5}}
+    batches, refused = read(map(msgpack.packb, frames))
+    assert (len(rows_of(batches)), len(refused)) == (99, 1)
+
+
 def test_a_tag_that_is_flagged_bad_without_a_value_is_bad():
     frame = {"t": 1, "values": {"a": 1.0}, "quality": {"a": "Uncertain", "b": 0}}
     ((tags, block),), _ = read([msgpack.packb(frame)])
@@ -104,3 +144,17 @@ def test_predictions_decode_to_their_numbers_however_many_are_written_at_once(ou
     assert [each.get("reasons") for each in messages] == [{outputs[0]: ["stopped"]}] + [None] * (
         rows - 1
     )
+
+
+@given(st.lists(st.tuples(st.integers(1, 12), st.integers(0, 3), st.integers(0, 3)), min_size=1))
+def test_each_prediction_has_its_own_reasons_through_runs_of_faults(runs):
+    lengths, kinds, codes = np.array(runs).T
+    flags = np.array([0, Flag.INPUT, Flag.DRIFT, Flag.INPUT | Flag.BAD], np.uint16)
+    flags = flags[kinds].repeat(lengths)[:, None]
+    faults = codes.repeat(lengths).astype(np.uint8)[:, None]
+    times, numbers = np.arange(len(flags), dtype=float), np.ones((len(flags), 3, 1))
+    published = Predictions(1, ("y",), ("x",), times, numbers, flags, faults, np.ones((1, 1)))
+    messages = map(msgpack.unpackb, PredictionWriter("s", ["y"]).each(published))
+    assert [(each["t"], each["quality"], each.get("reasons", {})) for each in messages] == [
+        (row, *published.verdicts(row)) for row in range(len(times))
+    ]
