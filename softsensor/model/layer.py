@@ -68,9 +68,8 @@ class Layer:
         """(rows, features) to (rows, units)."""
         stack = self._alone
         stack.check(x.shape[1])
-        lifted, out = np.empty((stack.projections.shape[2], len(x))), np.empty((len(self), len(x)))
-        x = np.array(x.T, float, order="C")
-        evaluate(stack.layers[0], stack.entries, stack.projections[0], x, lifted, out)
+        out, x = np.empty((len(self), len(x))), np.array(x.T, float, order="C")
+        evaluate(stack.layers[0], stack.entries, stack.projections, x, out)
         return out.T
 
     def basis(self, x: Array) -> Array:
@@ -80,26 +79,26 @@ class Layer:
 
 
 ENTRY = np.dtype([("feature", np.uint32), ("input", np.uint32), ("factor", float)])
-# A layer's entries are `first` to `last` of its stack's.
-LAYER = np.dtype([(name, np.int64) for name in ("kernel", "inputs", "units", "first", "last")])
+# A layer as the compiled loop sees it. Its entries are `first` to `last` of its stack's, and its
+# projection starts at `offset`.
+LAYER = np.dtype([(name, int) for name in ("kernel", "inputs", "units", "first", "last", "offset")])
 
 
 class Stack:
     """Several layers in a few arrays, which a compiled loop can take."""
 
     def __init__(self, layers: Sequence[Layer]) -> None:
-        self.units = max(map(len, layers), default=0)
-        inputs = max((len(layer.scales) for layer in layers), default=0)
-        self.projections = np.zeros((len(layers), self.units, inputs + 2))
-        self.layers, entries, last = np.zeros(len(layers), LAYER), [np.zeros(0, ENTRY)], 0
+        self.layers, last, offset = np.zeros(len(layers), LAYER), 0, 0
+        entries, projections = [np.zeros(0, ENTRY)], [np.zeros(0)]
         for k, layer in enumerate(layers):
-            # Packed without gaps, so that the matrix product can use it as it lies.
-            projection = layer.projection().T
-            self.projections[k].flat[: projection.size] = projection.ravel()
             entries.append(np.rec.fromarrays(layer.entries(), dtype=ENTRY))
+            projections.append(layer.projection().T.ravel())
             first, last = last, last + len(entries[-1])
-            self.layers[k] = KERNELS.index(layer.kernel), len(layer.scales), len(layer), first, last
-        self.entries = np.concatenate(entries)
+            sizes = len(layer.scales), len(layer)
+            self.layers[k] = KERNELS.index(layer.kernel), *sizes, first, last, offset
+            offset += len(projections[-1])
+        self.entries, self.projections = np.concatenate(entries), np.concatenate(projections)
+        self.units = max(map(len, layers), default=0)
         self._features = max((int(layer.columns.max()) + 1 for layer in layers), default=0)
 
     def check(self, features: int) -> None:
@@ -108,15 +107,12 @@ class Stack:
 
 
 @compiled
-def evaluate(
-    layer: Any, entries: Any, projection: Array, x: Array, lifted: Array, out: Array
-) -> None:
-    """(features, rows) to (units, rows), with `lifted` as room to work in. Rows are innermost,
-    for vector instructions."""
+def evaluate(layer: Any, entries: Any, projections: Array, x: Array, out: Array) -> None:
+    """(features, rows) to (units, rows). Rows are innermost, for vector instructions."""
     rows, size = x.shape[1], layer.inputs + 2
-    for c in range(size):
-        for i in range(rows):
-            lifted[c, i] = c == 0
+    lifted = np.zeros((size, rows))
+    for i in range(rows):
+        lifted[0, i] = 1.0
     for e in range(layer.first, layer.last):
         target, feature, factor = entries[e].input + 2, entries[e].feature, entries[e].factor
         for i in range(rows):
@@ -124,6 +120,6 @@ def evaluate(
     for c in range(2, size):
         for i in range(rows):
             lifted[1, i] += lifted[c, i] * lifted[c, i]
-    matrix = projection.reshape(-1)[: layer.units * size].reshape(layer.units, size)
-    np.dot(matrix, lifted[:size], out[: layer.units])
+    matrix = projections[layer.offset :][: layer.units * size].reshape(layer.units, size)
+    np.dot(matrix, lifted, out[: layer.units])
     activate(layer.kernel, out[: layer.units])

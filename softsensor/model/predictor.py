@@ -84,14 +84,14 @@ def _predict(
 ) -> None:  # fmt: skip
     """Members come in the order of their layers, so each layer is worked out once."""
     rows, outputs, current = x.shape[1], out.shape[2], -1
-    lifted, units = np.empty((projections.shape[2], rows)), np.zeros((hidden.shape[2], rows))
+    units = np.zeros((hidden.shape[2], rows))
     sums, mixed = np.zeros((2, rows)), np.zeros((2, outputs, rows))
     shares = np.zeros(outputs)
     for m in range(len(members)):
         member = members[m]
         if member.layer > current:
             current = member.layer
-            evaluate(layers[current], entries, projections[current], x, lifted, units)
+            evaluate(layers[current], entries, projections, x, units)
         if current >= 0:
             np.dot(hidden[m], units, sums)
         else:

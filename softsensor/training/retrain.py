@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from softsensor.errors import ConfigError
 from softsensor.model.job import Candidate, Job
 from softsensor.model.output import Lesson
 from softsensor.model.samples import Samples
@@ -23,11 +22,6 @@ FEWEST_SINCE_CHANGE = 20
 def retrain(job: Job, seconds: float = np.inf, registry: Registry | None = None) -> list[Candidate]:
     """Candidates from the longer history and, if there are enough, from labs since the change."""
     options = TrainOptions.check(job.options)
-    if job.layer and job.layer.kernel != options.kernel:
-        raise ConfigError(
-            f"a sensor's outputs share one kernel, so a retrain cannot change {job.layer.kernel} "
-            f"to {options.kernel}; train a new bundle"
-        )
     host = Host(options, registry or Registry.discover(), time.monotonic() + seconds, job.layer)
     rng = np.random.default_rng([options.seed, job.number])
     variants = {"history": np.ones(len(job.samples), bool)}

@@ -5,8 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from softsensor.estimator import RBFRegressor
 from softsensor.model.codec import pack, unpack
 from softsensor.model.echo import Echo
+from softsensor.model.kernels import KERNELS
 from softsensor.model.member import unwarp
 from softsensor.model.predictor import Predictor
 from softsensor.model.samples import Samples
@@ -53,6 +55,18 @@ def test_learning_leaves_the_earlier_model_as_it_was(model, labs):
     before = pack(model)
     model.learn(labs)
     assert pack(model) == before
+
+
+def test_outputs_with_layers_of_different_sizes_and_kernels_are_predicted_together():
+    x = np.random.default_rng(0).random((300, 3))
+    models = [
+        RBFRegressor("plain", units=units, kernel=kernel, random_state=0)
+        .fit(x, np.sin(x.sum(axis=1)))
+        .models_[0]
+        for units, kernel in zip((9, 3, 12, 5), KERNELS, strict=True)
+    ]
+    alone = [Predictor([model]).predict(np.zeros(300), x)[0] for model in models]
+    assert Predictor(models).predict(np.zeros(300), x)[0] == pytest.approx(np.hstack(alone))
 
 
 def test_the_predictor_agrees_with_the_members_own_bases(column, labs):

@@ -6,7 +6,6 @@ import pytest
 from softsensor import TrainOptions, train
 from softsensor.backtest.plant import simulate
 from softsensor.engine.sensor import Sensor
-from softsensor.errors import ConfigError
 from softsensor.model.codec import pack, unpack
 from softsensor.strategies.centers import KMeans
 from softsensor.strategies.whales import Whales
@@ -91,9 +90,3 @@ def test_labs_that_can_still_be_corrected_are_learned_after_the_base():
 def test_a_retrain_keeps_to_its_deadline(recipe):
     with pytest.raises(Overdue):
         retrain(job_for(recipe=recipe), seconds=0)
-
-
-def test_a_retrain_cannot_change_the_kernel():
-    job = job_for(recipe="plain")
-    with pytest.raises(ConfigError, match="cannot change gaussian to thin-plate"):
-        retrain(replace(job, options=job.options | {"kernel": "thin-plate"}))
