@@ -2,19 +2,18 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from softsensor.errors import DataError
 from softsensor.model.bundle import MEMORY_LABS, Bundle
 from softsensor.model.output import OutputModel
-from softsensor.model.samples import CENSORING, Samples
+from softsensor.model.samples import Samples
 from softsensor.model.tags import Tags
 from softsensor.model.windows import Windows
-from softsensor.tables import MAX_OUTPUTS, MAX_TAGS, Array, Frames, Lab, iso, standing
+from softsensor.tables import Array, Frames, Lab
 from softsensor.training.assembly import believable, settle, untaught
 from softsensor.training.classic.design import SEARCHED, design
 from softsensor.training.classic.network import Network
@@ -23,7 +22,7 @@ from softsensor.training.diagnostics import diagnose, fitted_error, gap, merged
 from softsensor.training.holdout import hold_out
 from softsensor.training.host import Host
 from softsensor.training.lags import choose_windows
-from softsensor.training.matching import match
+from softsensor.training.lessons import FEWEST_LABS, Lessons, labs_by_output, match_all
 from softsensor.training.members import Tuned, fit_members
 from softsensor.training.options import TrainOptions
 from softsensor.training.plugins import Registry
@@ -31,31 +30,9 @@ from softsensor.training.profile import learn_tags
 
 Progress = Callable[[float, str], None]
 
-FEWEST_LABS = 10
 MOST_LABS, MOST_CLASSIC_LABS = 20_000, 1_000_000  # of each output; older ones are left out
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 300
 TAIL_NUMBERS = 500_000
-
-
-@dataclass(frozen=True)
-class Lessons:
-    """One output's labs, matched to the plant."""
-
-    name: str
-    samples: Samples
-    reported: Array
-    doubts: np.ndarray
-
-    def __getitem__(self, rows: slice | np.ndarray) -> "Lessons":
-        return Lessons(self.name, self.samples[rows], self.reported[rows], self.doubts[rows])
-
-    @property
-    def doubtless(self) -> np.ndarray:
-        """Which labs had mostly sound inputs, before any model says which inputs matter."""
-        return self.doubts.mean(axis=1) < 0.15
-
-    def preferring(self, sound: np.ndarray) -> Samples:
-        return self.samples[sound] if sound.sum() >= FEWEST_LABS else self.samples
 
 
 def train(
@@ -71,7 +48,7 @@ def train(
     host = Host(options, registry or Registry.discover())
     frames = frames.between(end=until)
     most = MOST_CLASSIC_LABS if options.classic else MOST_LABS
-    by_output = {name: each[-most:] for name, each in _standing(labs, frames, until).items()}
+    by_output = {name: each[-most:] for name, each in labs_by_output(labs, frames, until).items()}
     warnings = list(host.registry.problems)
     # One thread: these matrices are too small to gain, and the result must not depend on the cores.
     with threadpool_limits(1):
@@ -87,7 +64,7 @@ def train(
         columns = [np.array([(lab.sampled_at, lab.value) for lab in labs]).T for labs in earlier]
         windows = choose_windows(frames, tags, [(t, y) for t, y in columns], options.reach)
         tags = tags.with_running(running) if running else tags
-        lessons = _match_all(frames, tags, windows, by_output, warnings)
+        lessons = match_all(frames, tags, windows, by_output, warnings)
         networks = _design(lessons, host, progress, warnings) if options.classic else ()
         fits = []
         for index, each in enumerate(lessons):
@@ -110,62 +87,9 @@ def train(
     return Bundle(tags, windows, models, memory, *tail, options.model_dump(), report)
 
 
-def _standing(labs: Iterable[Lab], frames: Frames, until: float) -> dict[str, list[Lab]]:
-    """The latest revision of each lab known by `until`, by output and in order of sample time."""
-    if len(frames) < 3:
-        before = f" before {iso(until)}" if np.isfinite(until) else ""
-        raise DataError(f"there are only {len(frames)} frames{before}; training needs a history")
-    known = [lab for lab in labs if lab.known_by(until)]
-    by_output: dict[str, list[Lab]] = {lab.output: [] for lab in known}
-    start, end = frames.times[[0, -1]]
-    for lab in standing(known):
-        if start <= lab.sampled_at <= end:
-            by_output[lab.output].append(lab)
-    if not by_output:
-        raise DataError("there are no lab results to train on; check the labs and --train-until")
-    if len(frames.tags) > MAX_TAGS or len(by_output) > MAX_OUTPUTS:
-        raise DataError(
-            f"a sensor takes at most {MAX_TAGS} tags and {MAX_OUTPUTS} outputs, not "
-            f"{len(frames.tags)} and {len(by_output)}; choose some with --tags and --outputs"
-        )
-    for name, each in by_output.items():
-        if name in frames.tags:
-            raise DataError(f"{name} is both a tag and an output; leave it out of the frames")
-        _require(name, len({lab.sampled_at for lab in each}), f"from {iso(start)} to {iso(end)}")
-    return by_output
-
-
-def _require(name: str, count: int, where: str) -> None:
-    if count < FEWEST_LABS:
-        raise DataError(
-            f"{name} has {count} usable lab results {where}, and training needs {FEWEST_LABS}; "
-            "give a longer history, check that both files use one time zone, "
-            "or leave this output out with --outputs"
-        )
-
-
 def _fitted(count: int) -> int:
     """How many labs come before the stretch that is held out."""
     return count - min(max(round(HELD_OUT_SHARE * count), 3), MOST_HELD_OUT)
-
-
-def _match_all(
-    frames: Frames, tags: Tags, windows: Windows, labs: dict[str, list[Lab]], warnings: list[str]
-) -> list[Lessons]:
-    times = np.unique([lab.sampled_at for each in labs.values() for lab in each])
-    matches, lessons = match(frames, tags, windows, times), []
-    for name, each in labs.items():
-        rows = np.searchsorted(times, [lab.sampled_at for lab in each])
-        samples = Samples.of(times[rows], matches.features[rows], np.array([x.value for x in each]))
-        samples.censored[:] = [CENSORING[lab.censored] for lab in each]
-        reported = np.array([lab.reported_at or lab.sampled_at for lab in each])
-        found = matches.found[rows]
-        _require(name, found.sum(), "at times with frames and a running unit")
-        if not found.all():
-            count = (~found).sum()
-            warnings.append(f"{name}: {count} labs fall in gaps or stops, and were left out.")
-        lessons.append(Lessons(name, samples, reported, matches.doubts[rows])[found])
-    return lessons
 
 
 def _design(
