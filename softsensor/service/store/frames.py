@@ -19,19 +19,21 @@ class StoredArchive:
     def __init__(self, db: sqlite3.Connection, sensor: str, spill: Spill) -> None:
         self._db, self._sensor, self._spill = db, sensor, spill
         self._recent = MemoryArchive()  # not yet in the table
-        self.held_bytes = self._journaled = self.dropped = 0
+        self._bytes = self._journaled = self.dropped = 0
         self._before, self._from = -math.inf, math.inf  # deletions not yet made in the table
-        self._stated = 0, self._before
+        # What the last `statements` covered, and the bytes that have come since.
+        self._stated, self.fresh_bytes = (0, self._before), 0
 
     def append(self, chunk: Chunk) -> None:
         self._recent.append(chunk)
-        self.held_bytes += len(chunk.data)
+        self._bytes += len(chunk.data)
+        self.fresh_bytes += len(chunk.data)
 
     def read(self, start: float, end: float) -> list[Chunk]:
         recent = self._recent.read(start, end)
         if recent and recent[0].first < start:
             return recent
-        self._spill.settle()
+        self._spill.settle()  # which may move rows from memory to the table
         recent = self._recent.read(start, end)
         columns = "SELECT first, last, layout, data FROM frames WHERE sensor = ? AND last < ? AND"
         given = (self._sensor, self._from, start)
@@ -54,7 +56,7 @@ class StoredArchive:
 
     @property
     def is_ripe(self) -> bool:
-        return self.held_bytes >= TABLE_BYTES or self._from < math.inf
+        return self._bytes >= TABLE_BYTES or self._from < math.inf
 
     def unjournaled(self) -> list[tuple[float, float, int, bytes]]:
         return [tuple(chunk) for chunk in self._recent.chunks[self._journaled :]]  # type: ignore[misc]
@@ -74,21 +76,21 @@ class StoredArchive:
             span, data = (chunks[0].first, chunks[-1].last), b"".join(each.data for each in chunks)
             row = (self._sensor, *span, chunks[0].layout, data)
             found.append(("INSERT INTO frames VALUES (?, ?, ?, ?, ?)", row))
-        self._stated = len(self._recent.chunks), self._before
+        self._stated, self.fresh_bytes = (len(self._recent.chunks), self._before), 0
         return found
 
     def mark_written(self) -> None:
         """Rows may have been added since the statements were made, and those stay."""
         (count, before), chunks = self._stated, self._recent.chunks
         del chunks[:count]
-        self.held_bytes, self._journaled = sum(len(each.data) for each in chunks), 0
+        self._bytes, self._journaled = sum(len(each.data) for each in chunks), 0
         self._before, self._from = -math.inf if self._before == before else self._before, math.inf
 
     def shed(self) -> None:
         """Bound the rows that wait for a disk that is refusing them."""
         chunks = self._recent.chunks
-        while self.held_bytes > MOST_UNSAVED_BYTES and chunks:
-            self.held_bytes -= len(chunks.pop(0).data)
+        while self._bytes > MOST_UNSAVED_BYTES and chunks:
+            self._bytes -= len(chunks.pop(0).data)
             self._journaled, self.dropped = max(self._journaled - 1, 0), self.dropped + 1
 
 

@@ -30,10 +30,6 @@ class Spill:
             return False
         return True
 
-    @property
-    def is_running(self) -> bool:
-        return self._running is not None
-
     def settle(self) -> None:
         if self._running:
             (future, written), self._running = self._running, None

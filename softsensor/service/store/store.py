@@ -69,7 +69,6 @@ class Store:
         self._dirty: dict[Kept, None] = {}
         self._records: deque[audit.Record] = deque(maxlen=MOST_UNSAVED_RECORDS)
         self.error: str | None = None  # why the last save failed
-        self._spilled: Kept | None = None
 
     def close(self) -> None:
         self._spill.close()
@@ -154,12 +153,10 @@ class Store:
     def relieve(self, sensor: Sensor) -> None:
         """If frames are pouring in, start to write them now, in the background."""
         kept = self._kept[sensor.name]
-        spilling = kept is self._spilled and self._spill.is_running
-        if kept.archive.held_bytes < FLOOD_BYTES * (1 + spilling) or self.error:
-            return
-        self._spill.settle()
-        if kept.archive.held_bytes >= FLOOD_BYTES and sensor.revision == kept.revision:
-            self._spilled = kept
+        # With a change to its learning yet to be saved, the frames must go along with that.
+        in_step = sensor.revision == kept.revision and not self.error
+        if in_step and kept.archive.fresh_bytes >= FLOOD_BYTES:
+            self._spill.settle()
             self._spill.start(_tabling(kept, self._journal), kept.mark_tabled)
 
     def save(
