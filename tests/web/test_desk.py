@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from softsensor.errors import NoAnswer
-from softsensor.service.web.desk import FRESH, STUCK, Desk
+from softsensor.service.web.desk import FRESH, LONGEST_IDLE, STUCK, Desk
 from tests.live import wait_until
 
 STEP = 0.0003  # seconds of the simulated clock
@@ -15,7 +15,8 @@ class Loop:
 
     def __init__(self, pool):
         self.now, self.steps, self.threads, self.pool = 0.0, [], set(), pool
-        self.desk = Desk(lambda: self.now)
+        self.busy_from = 0.0  # when something else starts to wait for the loop
+        self.desk = Desk(lambda: self.now < self.busy_from, lambda: self.now)
 
     def work(self, name, count):
         for _ in range(count):
@@ -54,6 +55,15 @@ def test_a_long_question_takes_a_small_share_of_each_tick_on_the_ticking_thread(
     assert all(0 < STEP * loop.tick() < 0.003 for _ in range(20))
     assert STEP * loop.tick(after=4) < 0.021
     assert loop.threads == {threading.current_thread()}
+
+
+def test_an_idle_loop_gives_more_time_but_only_until_a_frame_or_a_timer_is_due(loop):
+    loop.ask("long", 10_000)
+    wait_until(loop.tick)
+    loop.busy_from = loop.now + 0.05 + 0.03
+    assert STEP * loop.tick() == pytest.approx(0.03, abs=1.01 * STEP)
+    loop.busy_from = float("inf")
+    assert STEP * loop.tick() == pytest.approx(LONGEST_IDLE, abs=1.01 * STEP)
 
 
 def test_a_short_question_does_not_wait_for_a_long_one(loop):

@@ -1,7 +1,8 @@
 """Where HTTP threads leave questions for the main thread, which alone may read the engine.
 
 A question is a generator that yields between short steps and returns the answer. Each tick gives
-the open questions a small share of time, in turn. Viewers who ask the same thing share one answer.
+the open questions a small share of time, in turn, and more for as long as nothing else waits.
+Viewers who ask the same thing share one answer.
 """
 
 import math
@@ -19,6 +20,7 @@ FRESH = 1.0  # seconds for which an answer is given again
 STUCK = 5.0  # seconds without a tick
 # Of the main thread's time. A loaded loop ticks less often, and still has to answer.
 SHARE, LONGEST_TICK = 0.04, 0.02
+LONGEST_IDLE = 0.1  # seconds of one tick while nothing else waits; the loop's timers need their turn
 TURN = 0.0005  # seconds for one question, so that one with longer steps gets no more than the rest
 
 
@@ -31,8 +33,12 @@ class _Question:
 
 
 class Desk:
-    def __init__(self, clock: Callable[[], float] = time.perf_counter) -> None:
-        self._clock, self._ticked = clock, clock()
+    def __init__(
+        self, is_idle: Callable[[], bool], clock: Callable[[], float] = time.perf_counter
+    ) -> None:
+        """`is_idle` says that no frame or request waits for the main thread."""
+        self._is_idle, self._clock, self._ticked = is_idle, clock, clock()
+        self._share = 0.0  # seconds that this tick may take, however busy the loop is
         self._lock = threading.Lock()
         self._known: dict[Hashable, _Question] = {}
         self._open: deque[_Question] = deque()
@@ -63,13 +69,18 @@ class Desk:
 
     def tick(self) -> None:
         now = self._clock()
-        deadline, self._ticked = now + min(SHARE * (now - self._ticked), LONGEST_TICK), now
-        while self._open and self._clock() < deadline:
-            self._advance(self._open.popleft(), min(self._clock() + TURN, deadline))
+        self._share, self._ticked = min(SHARE * (now - self._ticked), LONGEST_TICK), now
+        while self._open and self._has_time():
+            self._advance(self._open.popleft())
 
-    def _advance(self, question: _Question, until: float) -> None:
+    def _has_time(self) -> bool:
+        return self.loop_age < self._share or (self.loop_age < LONGEST_IDLE and self._is_idle())
+
+    def _advance(self, question: _Question) -> None:
+        until = self._clock() + TURN
         try:
-            while self._clock() < until:
+            next(question.steps)
+            while self._clock() < until and self._has_time():
                 next(question.steps)
             self._open.append(question)
             return

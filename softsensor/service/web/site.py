@@ -40,10 +40,11 @@ def listening(runtime: Runtime) -> Iterator[None]:
 
 
 class Site:
-    """The runtime's observer. Its first three methods run on the main thread; the rest do not."""
+    """The runtime's observer. `event` and `tick` run on the main thread, and the routes do not."""
 
     def __init__(self, runtime: Runtime) -> None:
-        self._runtime, self._desk, self._trends = runtime, Desk(), Trends()
+        self._runtime, self._trends = runtime, Trends()
+        self._desk = Desk(lambda: not runtime.sockets.poll(0))
         self._history = History(runtime.config.state)
         self._events = Counter(dict.fromkeys(metrics.EVENTS, 0))
 

@@ -25,29 +25,31 @@ BUCKETS = 600
 STEP_BYTES = 1 << 17  # of the archive, read in one step
 TRENDS_KEPT = 32
 MOST_LABS = 600  # of one output in one state; more are thinned evenly
-# For each output. A bucket keeps its extremes, so that no spike or bad frame is thinned away.
+# A bucket keeps its extremes, so that no spike or bad frame is thinned away.
 _FOLDS = {"least": np.fmin, "most": np.fmax, "low": np.fmin, "high": np.fmax, "grade": np.fmax}
+
+# A row a bucket. `first` and `last` are times; `value` and the folds have a column an output.
+Buckets = dict[str, np.ndarray]
 
 
 class Trend:
     def __init__(self, stream: Stream, span: float) -> None:
         self.stream, self._span, self._width = stream, span, span / BUCKETS
-        outputs = (len(stream.past.layouts[-1].outputs),)
-        fields = [(name, float, outputs) for name in ("value", *_FOLDS)]
-        self.buckets = np.zeros(0, [("first", float), ("last", float), *fields])
+        self.buckets = _each(np.zeros(0, stream.past.layouts[-1].row))
         self._through = -math.inf
 
     def catch_up(self, clock: float, period: float) -> Iterator[None]:
         """Read the archive up to this time, yielding between pieces."""
         start = (clock - self._span) // self._width * self._width
-        self.buckets = self.buckets[self.buckets["last"] >= start]
+        shown = self.buckets["last"].searchsorted(start)
+        self.buckets = {name: column[shown:] for name, column in self.buckets.items()}
         cursor, reach = max(self._through, start), 16 * period
         while self._through < clock:
             end = min(cursor + reach, clock)
             rows = self.stream.past.rows(cursor, end)
             times = rows["time"]
             if len(inside := rows[times.searchsorted(cursor) : times.searchsorted(end, "right")]):
-                self.buckets = self._merged(np.concatenate([self.buckets, self._each(inside)]))
+                self._add(_each(inside))
                 # Frames may come at any rate, so the last piece says how far the next may reach.
                 reach = max(reach * min(STEP_BYTES / inside.nbytes, 2), 1e-3)
             # The last row is the first after `end`, so an outage is crossed in one step.
@@ -55,23 +57,36 @@ class Trend:
             self._through, cursor = end, min(following, clock)
             yield
 
-    def _each(self, rows: np.ndarray) -> np.ndarray:
-        """A bucket for each row. A bad value is left out, as it must not be used."""
-        buckets, grades = np.empty(len(rows), self.buckets.dtype), grade(rows["flags"])
-        values = np.where(grades < QUALITIES.index("bad"), rows["published"], np.nan)
-        buckets["first"] = buckets["last"] = rows["time"]
-        buckets["value"] = buckets["least"] = buckets["most"] = values
-        buckets["low"], buckets["high"] = values - rows["half_width"], values + rows["half_width"]
-        buckets["grade"] = grades
-        return buckets
+    def _add(self, new: Buckets) -> None:
+        """Of the old buckets, only the last can share its time with new rows."""
+        old = self.buckets
+        tail = {name: np.concatenate([old[name][-1:], new[name]]) for name in old}
+        tail = _merged(tail, self._width)
+        self.buckets = {name: np.concatenate([old[name][:-1], tail[name]]) for name in old}
 
-    def _merged(self, buckets: np.ndarray) -> np.ndarray:
-        starts = np.flatnonzero(np.diff(buckets["first"] // self._width, prepend=-np.inf))
-        merged = buckets[np.append(starts[1:], len(buckets)) - 1]
-        merged["first"] = buckets["first"][starts]
-        for name, fold in _FOLDS.items():
-            merged[name] = fold.reduceat(buckets[name], starts)
-        return merged
+
+def _each(rows: np.ndarray) -> Buckets:
+    """A bucket for each row. A bad value is left out, as it must not be used."""
+    grades = grade(rows["flags"])
+    values = np.where(grades < QUALITIES.index("bad"), rows["published"], np.nan)
+    return {
+        **dict.fromkeys(("first", "last"), rows["time"]),
+        **dict.fromkeys(("value", "least", "most"), values),
+        "low": values - rows["half_width"],
+        "high": values + rows["half_width"],
+        "grade": grades,
+    }
+
+
+def _merged(buckets: Buckets, width: float) -> Buckets:
+    starts = np.flatnonzero(np.diff(np.floor(buckets["first"] / width), prepend=-np.inf))
+    ends = np.append(starts[1:], len(buckets["first"])) - 1
+    return {
+        "first": buckets["first"][starts],
+        "last": buckets["last"][ends],
+        "value": buckets["value"][ends],
+        **{name: fold.reduceat(buckets[name], starts) for name, fold in _FOLDS.items()},
+    }
 
 
 class Trends:
