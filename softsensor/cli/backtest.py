@@ -7,18 +7,12 @@ import click
 from click.core import ParameterSource
 
 from softsensor.cli.cases import OPTIONS, Wanted, read_cases
-from softsensor.cli.compare import TRAINED_SHARE
-from softsensor.cli.output import print_table
+from softsensor.cli.output import SCORES, print_scores
 from softsensor.cli.parallel import mapper, parallel_options
 from softsensor.errors import SoftsensorError
 
 if TYPE_CHECKING:
     from softsensor.backtest.many import Case
-
-HEADER = (
-    *("sensor", "output", "labs", "RMSE", "MAE", "R²", "bias", "coverage"),
-    *("retrains", "promoted"),
-)
 
 
 @click.command()
@@ -86,9 +80,8 @@ def _read(wanted: Mapping[str, Wanted]) -> Iterator["Case | str"]:
         except (SoftsensorError, OSError) as error:
             yield str(error)
             continue
-        times = history.frames.times
-        until = request.until() if request.train_until else times[int(TRAINED_SHARE * len(times))]
-        yield Case(history.frames, history.labs, float(until), request.options(), retrain)
+        until = request.split(history)
+        yield Case(history.frames, history.labs, until, request.options(), retrain)
 
 
 def _report(rows: list[tuple[Any, ...]], out: Path) -> None:
@@ -96,15 +89,19 @@ def _report(rows: list[tuple[Any, ...]], out: Path) -> None:
 
     from softsensor.data.writing import write_columns
 
-    click.echo("What was published, against the labs that came later:")
-    print_table(HEADER, rows)
-    names = [name.lower().replace("²", "2") for name in HEADER]
+    print_scores(rows, "sensor")
+    names = [name.lower().replace("²", "2") for name in ("sensor", *SCORES)]
     columns = map(np.array, zip(*rows, strict=True))
     write_columns(out / "scores.csv", dict(zip(names, columns, strict=True)))
     click.echo(f"Wrote scores.csv and each sensor's predictions to {out}.")
 
 
-# Their callbacks run later, for each sensor, and must not run twice.
-for _key in (key for key in OPTIONS if key not in ("frames", "labs")):
-    backtest.params.append(_option := copy(OPTIONS[_key]))
-    _option.callback = None
+def _add_sensor_options() -> None:
+    for key, option in OPTIONS.items():
+        if key not in ("frames", "labs"):
+            unchecked = copy(option)
+            unchecked.callback = None  # it runs later, for each sensor, and must not run twice
+            backtest.params.append(unchecked)
+
+
+_add_sensor_options()

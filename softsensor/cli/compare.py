@@ -1,3 +1,4 @@
+import math
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
     from softsensor.training.options import TrainOptions
 
 USUAL = "default,grid,greedy,woa-scales,woa-rbf,gradient"
-TRAINED_SHARE = 0.7  # of the frames, without --train-until
 
 
 @click.command()
@@ -35,8 +35,7 @@ def compare(
     names = (recipes or request.model.get("recipe") or USUAL).split(",")
     entries = {name: _options(name, request.model) for name in map(str.strip, names)}
     history, first = request.history(), request.model.get("seed", 0)
-    times = history.frames.times
-    until = request.until() if request.train_until else times[int(TRAINED_SHARE * len(times))]
+    until = request.split(history)
     if any(lab.reported_at is None for lab in history.labs):
         click.echo("note: To also score learning from later labs, give --lab-delay.", err=True)
     with mapper(jobs, scheduler) as run_each, progress_bar() as progress:
@@ -69,6 +68,6 @@ def _options(entry: str, shared: dict[str, Any]) -> "TrainOptions":
 
 
 def _spread(values: "Array") -> str | None:
-    if not values.sum() >= 0:
+    if math.isnan(values.sum()):
         return None
     return f"{values.mean():.4g}" + (f" ± {values.std(ddof=1):.2g}" if len(values) > 1 else "")

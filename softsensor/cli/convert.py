@@ -1,51 +1,34 @@
 """`softsensor convert`: show what the reader understood, as a clean file."""
 
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from softsensor.cli.reading import load_history, print_notes, reading_options
+from softsensor.cli.output import FILE, NEW_FILE, check_destination
+from softsensor.cli.reading import by_kind, kind_option, load_history, load_labs, reading_options
 from softsensor.data import ReadOptions
 from softsensor.errors import ConfigError
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option(
-    "--out",
-    required=True,
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The clean CSV file to write.",
-)
-@click.option(
-    "--as",
-    "kind",
-    type=click.Choice(["frames", "labs"]),
-    help="What the files hold. By default their column names decide.",
-)
+@click.argument("files", nargs=-1, required=True, type=FILE)
+@click.option("--out", required=True, type=NEW_FILE, help="The clean CSV file to write.")
+@kind_option
 @reading_options
 def convert(files: tuple[Path, ...], out: Path, kind: str | None, reading: ReadOptions) -> None:
     """Turn historian or lab exports into one clean CSV file."""
-    if out.is_file() and any(file.exists() and out.samefile(file) for file in files):
-        raise ConfigError(f"--out {out} is one of the files to read; give another name")
-    write = _write_labs if (kind or _kind(files, reading)) == "labs" else _write_frames
-    click.echo(f"Wrote {out}: {write(files, out, reading)}", err=not out.is_file())
-
-
-def _kind(files: tuple[Path, ...], reading: ReadOptions) -> str:
-    from softsensor.data import is_lab_file
-
+    check_destination(out, *files)
     if reading.lab_columns or reading.lab_sheet:
-        return "labs"
-    kinds = {"labs" if is_lab_file(file, reading) else "frames": file for file in files}
+        kind = kind or "labs"
+    kinds = by_kind(files, kind, reading)
     if len(kinds) > 1:
         raise ConfigError(
-            f"{kinds['labs']} seems to hold labs and {kinds['frames']} frames; "
+            f"{kinds['labs'][0]} seems to hold labs and {kinds['frames'][0]} frames; "
             "convert them one at a time, or say what both hold with --as"
         )
-    return next(iter(kinds))
+    write = _write_labs if "labs" in kinds else _write_frames
+    click.echo(f"Wrote {out}: {write(files, out, reading)}", err=not out.is_file())
 
 
 def _write_frames(files: tuple[Path, ...], out: Path, reading: ReadOptions) -> str:
@@ -63,18 +46,16 @@ def _write_frames(files: tuple[Path, ...], out: Path, reading: ReadOptions) -> s
         f"{counted(len(frames), 'frame')} from {iso(frames.times[0])} to {iso(frames.times[-1])}"
         + (f", typically {format_duration(float(np.median(steps)))} apart" if len(steps) else "")
         + f"\n{counted(len(frames.tags), 'tag')}: {listed(list(frames.tags))}"
-        + f"\n{np.isnan(frames.values).sum():,} of {frames.values.size:,} values are missing"
+        + f"\n{np.isnan(frames.values).sum():,} of {counted(frames.values.size, 'value')} missing"
     )
 
 
 def _write_labs(files: tuple[Path, ...], out: Path, reading: ReadOptions) -> str:
-    from softsensor.data import read_labs, write_labs
+    from softsensor.data import write_labs
     from softsensor.data.notes import counted, quoted
     from softsensor.tables import iso
 
-    sheet, columns = reading.lab_sheet or reading.sheet, reading.lab_columns or reading.columns
-    labs, notes = read_labs(files, replace(reading, lab_sheet=sheet, lab_columns=columns))
-    print_notes(notes)
+    labs = load_labs(files, reading)
     if not labs:
         raise ConfigError("no lab results are left; widen --keep-times or --exclude-times")
     write_labs(out, labs)

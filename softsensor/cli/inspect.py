@@ -1,13 +1,14 @@
 """`softsensor inspect`: what a bundle or a data file holds."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from softsensor.cli.output import FILE, print_table
-from softsensor.cli.reading import load_history, reading_options
+from softsensor.cli.output import FILE, print_table, printable
+from softsensor.cli.reading import by_kind, kind_option, load_history, load_labs, reading_options
 from softsensor.cli.training import print_metrics
 from softsensor.data import ReadOptions
 
@@ -17,24 +18,20 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=FILE)
-@click.option(
-    "--as",
-    "kind",
-    type=click.Choice(["frames", "labs"]),
-    help="What the data files hold. By default their column names decide.",
-)
+@kind_option
 @reading_options
 def inspect(files: tuple[Path, ...], kind: str | None, reading: ReadOptions) -> None:
     """Summarise a bundle, or historian and lab exports."""
-    groups: dict[str, list[Path]] = {"bundle": [], "frames": [], "labs": []}
-    for file in files:
-        groups["bundle" if _is_bundle(file) else kind or _kind(file, reading)].append(file)
-    for file in groups["bundle"]:
+    bundles = list(filter(_is_bundle, files))
+    for file in bundles:
         _show_bundle(file)
-    if groups["frames"]:
-        _show_frames(groups["frames"], reading)
-    if groups["labs"]:
-        _show_labs(groups["labs"], reading)
+    exports = [file for file in files if file not in bundles]
+    kinds = by_kind(exports, kind, reading) if exports else {}
+    if "frames" in kinds:
+        _show_frames(kinds["frames"], reading)
+        reading = replace(reading, columns={})  # they named columns of the frames
+    if "labs" in kinds:
+        _show_labs(kinds["labs"], reading)
 
 
 def _is_bundle(path: Path) -> bool:
@@ -44,16 +41,16 @@ def _is_bundle(path: Path) -> bool:
         return path.suffix == ".bundle" or file.read(len(MAGIC)) == MAGIC
 
 
-def _kind(path: Path, reading: ReadOptions) -> str:
-    from softsensor.data import is_lab_file
+def _format_version(path: Path) -> int:
+    from softsensor.model.bundle import MAGIC
 
-    return "labs" if is_lab_file(path, reading) else "frames"
+    with path.open("rb") as file:
+        return int.from_bytes(file.read(len(MAGIC) + 2)[-2:])
 
 
 def _say(*lines: str) -> None:
-    """Names come from files, and must not reach the terminal as control codes."""
     for line in lines:
-        click.echo("".join(char if char.isprintable() else "?" for char in line))
+        click.echo(printable(line))
 
 
 def _section(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -80,7 +77,8 @@ def _show_bundle(path: Path) -> None:
     for name in bundle.output_names:
         _show_effects(bundle, name)
     _show_limits(bundle)
-    _say("", *(f"{name}: {value}" for name, value in provenance(bundle).items()))
+    facts = provenance(bundle) | {"Bundle format": str(_format_version(path))}
+    _say("", *(f"{name}: {value}" for name, value in facts.items()))
     _say(*(f"Alias: {name} is {tag}" for name, tag in bundle.aliases.items()))
     _say(*(f"Warning: {warning}" for warning in report["warnings"]), "")
 
@@ -140,16 +138,11 @@ def _show_frames(files: Sequence[Path], reading: ReadOptions) -> None:
 
 
 def _show_labs(files: Sequence[Path], reading: ReadOptions) -> None:
-    from dataclasses import replace
-
     from softsensor.backtest.report.survey import survey_labs
     from softsensor.backtest.report.wording import duration, moment
-    from softsensor.cli.reading import print_notes
-    from softsensor.data import read_labs
     from softsensor.data.notes import counted
 
-    labs, notes = read_labs(files, replace(reading, lab_sheet=reading.lab_sheet or reading.sheet))
-    print_notes(notes)
+    labs = load_labs(files, reading)
     times = [lab.sampled_at for lab in labs]
     span = f", sampled from {moment(min(times))} to {moment(max(times))} UTC" if labs else ""
     _say(f"{', '.join(map(str, files))}: {counted(len(labs), 'lab result')}{span}", "")

@@ -10,6 +10,7 @@ from softsensor.errors import ConfigError
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
+SCORES = ("output", "labs", "RMSE", "MAE", "R²", "bias", "coverage", "retrains", "promoted")
 
 
 def check_destination(out: Path, *inputs: Path) -> None:
@@ -31,8 +32,18 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         click.echo("  ".join(t.rjust(n) if r else t.ljust(n) for t, n, r in padded).rstrip())
 
 
+def print_scores(rows: Iterable[Sequence[object]], *leading: str) -> None:
+    """A replay's scores, after any leading columns."""
+    click.echo("What was published, against the labs that came later:")
+    print_table((*leading, *SCORES), rows)
+
+
 def _cell(value: object) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "-"
-    text = f"{value:.4g}" if isinstance(value, float) else str(value)
+    return printable(f"{value:.4g}" if isinstance(value, float) else str(value))
+
+
+def printable(text: str) -> str:
+    """Names come from files, and must not reach the terminal as control codes."""
     return "".join(char if char.isprintable() else "?" for char in text)

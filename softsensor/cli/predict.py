@@ -6,7 +6,7 @@ import click
 
 from softsensor.cli.output import FILE, NEW_FILE, check_destination
 from softsensor.cli.progress import progress_bar
-from softsensor.cli.reading import print_notes, reading_options
+from softsensor.cli.reading import load_history, print_notes, reading_options
 from softsensor.data import ReadOptions
 
 
@@ -18,18 +18,17 @@ from softsensor.data import ReadOptions
 def predict(bundle: Path, frames: Sequence[Path], out: Path, reading: ReadOptions) -> None:
     """Predict every output for a file of frames, with no labs."""
     from softsensor.backtest.replay import replay
-    from softsensor.data import read_frames, write_table
+    from softsensor.data import write_table
+    from softsensor.data.notes import counted, listed
     from softsensor.model.bundle import Bundle
 
     check_destination(out, bundle, *frames)
     model = Bundle.load(bundle)
-    table, notes = read_frames(
-        frames, replace(reading, aliases={**model.aliases, **reading.aliases})
-    )
+    reading = replace(reading, aliases={**model.aliases, **reading.aliases})
+    table = load_history(frames, (), (), reading, None).frames
     if absent := [tag for tag in model.tags.names if tag not in table.tags]:
-        notes.append(f"The frames lack {', '.join(absent)}, so each row counts that as missing.")
-    print_notes(notes)
+        print_notes([f"The frames lack {listed(absent)}, so each row counts that as missing."])
     with progress_bar() as progress:
         run = replay(model, table, progress=progress)
     write_table(out, run.times, run.columns())
-    click.echo(f"Wrote {len(run.times)} rows to {out}.")
+    click.echo(f"Wrote {counted(len(run.times), 'row')} to {out}.")

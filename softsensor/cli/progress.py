@@ -8,12 +8,13 @@ import click
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[float, str], None]]:
+def progress_bar(lines: bool = True) -> Iterator[Callable[[float, str], None]]:
+    """Without `lines`, nothing is shown away from a terminal."""
     if not sys.stderr.isatty():
         steps = set()
 
         def announce(share: float, step: str) -> None:
-            if step not in steps:
+            if lines and step not in steps:
                 steps.add(step)
                 click.echo(f"{share:4.0%} {step}", err=True)
 

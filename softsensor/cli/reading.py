@@ -1,9 +1,7 @@
-"""The options and the progress bar that every command that reads plant files shares."""
+"""The options and steps that the commands which read plant files share."""
 
 import math
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from functools import wraps
 from pathlib import Path
@@ -11,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from softsensor.cli.progress import progress_bar
 from softsensor.data import ReadOptions, parse_duration
 from softsensor.data.options import ROLES
 from softsensor.errors import ConfigError
 
 if TYPE_CHECKING:
     from softsensor.data import History
+    from softsensor.tables import Lab
 
 
 class Duration(click.ParamType):
@@ -104,6 +104,14 @@ _OPTIONS = (
 )
 
 
+kind_option = click.option(
+    "--as",
+    "kind",
+    type=click.Choice(["frames", "labs"]),
+    help="What the data files hold. By default their column names decide.",
+)
+
+
 def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the reader's options to a command, which receives them as `reading: ReadOptions`."""
 
@@ -138,20 +146,6 @@ def _stretch(text: str, reading: ReadOptions) -> tuple[float, float]:
     )
 
 
-@contextmanager
-def reading_progress() -> Iterator[Callable[[float], None] | None]:
-    """A callback that moves a progress bar, or None when nobody is at a terminal."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Reading", total=1.0)
-        yield lambda done: bar.update(task, completed=done)
-
-
 def print_notes(notes: Sequence[str]) -> None:
     for note in notes:
         click.echo(f"note: {note}", err=True)
@@ -167,7 +161,33 @@ def load_history(
     """`read_history`, with a progress bar and with its notes on standard error."""
     from softsensor.data import read_history
 
-    with reading_progress() as progress:
-        history = read_history(frame_files, lab_files, outputs, reading, lab_delay, progress)
+    with progress_bar(lines=False) as bar:
+        history = read_history(
+            frame_files, lab_files, outputs, reading, lab_delay, lambda done: bar(done, "Reading")
+        )
     print_notes(history.notes)
     return history
+
+
+def load_labs(files: Sequence[Path], reading: ReadOptions) -> list["Lab"]:
+    """Labs on their own, so that --sheet and --column can only be meant for them."""
+    from softsensor.data import read_labs
+
+    sheet, columns = reading.lab_sheet or reading.sheet, reading.lab_columns or reading.columns
+    labs, notes = read_labs(files, replace(reading, lab_sheet=sheet, lab_columns=columns))
+    print_notes(notes)
+    return labs
+
+
+def by_kind(files: Sequence[Path], kind: str | None, reading: ReadOptions) -> dict[str, list[Path]]:
+    """The files of frames and those of labs. Lab options need some file to apply to."""
+    from softsensor.data import is_lab_file
+
+    if kind:
+        return {kind: list(files)}
+    kinds: dict[str, list[Path]] = {}
+    for file in files:
+        kinds.setdefault("labs" if is_lab_file(file, reading) else "frames", []).append(file)
+    if "labs" not in kinds and (reading.lab_columns or reading.lab_sheet):
+        return {"labs": list(files)}
+    return kinds

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from softsensor.cli.output import NEW_FILE, print_table
+from softsensor.cli.output import NEW_FILE, print_scores
 from softsensor.cli.progress import progress_bar
 from softsensor.cli.reporting import check_destinations, report_option, write_report
 from softsensor.cli.training import Request, training_options
@@ -12,7 +12,6 @@ from softsensor.errors import ConfigError
 
 if TYPE_CHECKING:
     from softsensor.backtest.replay import Run
-    from softsensor.tables import Lab
 
 
 @click.command()
@@ -22,8 +21,10 @@ if TYPE_CHECKING:
 @training_options
 def replay(request: Request, out: Path, retrain: bool, report: Path | None) -> None:
     """Train on early history, and run the rest as the plant would have."""
+    from softsensor.backtest.many import score_outputs
     from softsensor.backtest.replay import replay, require_report_times, unseen
     from softsensor.data import write_table
+    from softsensor.data.notes import counted
     from softsensor.engine.settings import Settings
 
     if not request.train_until:
@@ -40,22 +41,12 @@ def replay(request: Request, out: Path, retrain: bool, report: Path | None) -> N
     with progress_bar() as progress:
         run = replay(bundle, frames, labs, Settings(retrain=retrain), progress)
     write_table(out, run.times, run.columns())
-    _print_scores(run, labs)
+    print_scores((name, *scores, *counts) for name, scores, *counts in score_outputs(run, labs))
     _warn_of_losses(run)
-    click.echo(f"Wrote {len(run.times)} rows to {out}.")
+    click.echo(f"Wrote {counted(len(run.times), 'row')} to {out}.")
     if report:
         title = ", ".join(run.outputs) if len(run.outputs) <= 3 else request.frames[0].stem
         write_report(report, title, request, history, bundle, run, retrain)
-
-
-def _print_scores(run: "Run", labs: list["Lab"]) -> None:
-    from softsensor.backtest.many import score_outputs
-
-    rows = [(name, *scores, *counts) for name, scores, *counts in score_outputs(run, labs)]
-    click.echo("What was published, against the labs that came later:")
-    print_table(
-        ("output", "labs", "RMSE", "MAE", "R²", "bias", "coverage", "retrains", "promoted"), rows
-    )
 
 
 def _warn_of_losses(run: "Run") -> None:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from softsensor.model.bundle import Bundle
     from softsensor.training.options import TrainOptions
 
+TRAINED_SHARE = 0.7  # of the frames, for a test without --train-until
+
 
 def parse_settings(given: Sequence[str]) -> dict[str, Any]:
     """Each is NAME=VALUE, with a value in JSON or else plain text."""
@@ -129,6 +131,11 @@ class Request:
         from softsensor.data import parse_time
 
         return parse_time(self.train_until, self.reading) if self.train_until else float("inf")
+
+    def split(self, history: "History") -> float:
+        """The time that parts training from testing."""
+        times = history.frames.times
+        return self.until() if self.train_until else float(times[int(TRAINED_SHARE * len(times))])
 
     def history(self) -> "History":
         if not self.labs and not self.outputs:

@@ -32,7 +32,7 @@ def test_a_lab_file_is_recognised(save, tmp_path):
 def test_an_input_is_never_overwritten(save, tmp_path):
     (file,) = save("time;a", "2024-07-01;1")
     (tmp_path / "link.csv").hardlink_to(file)
-    assert "one of the files to read" in convert(file, "--out", tmp_path / "link.csv").output
+    assert "one of the inputs" in convert(file, "--out", tmp_path / "link.csv").output
     assert file.read_text() == "time;a\n2024-07-01;1\n"
 
 
