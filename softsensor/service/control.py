@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from softsensor.engine import commands
+from softsensor.engine.intake import lab_fields
 from softsensor.engine.ledger import Receipt
 from softsensor.engine.status import status
 from softsensor.errors import Refused, SoftsensorError
@@ -80,7 +81,12 @@ class Control:
             receipt = served.sensor.accept(outcome)
             runtime.attend(served)
         served.sensor.counts[f"receipts_{receipt.state}"] += 1
-        return receipt._asdict() | {"id": lab.id if request.id is None else request.id}
+        reply = receipt._asdict() | {"id": lab.id if request.id is None else request.id}
+        lab = lab._replace(output=receipt.output)
+        known = served.sensor.lane(lab.output).ledger.by_id.get(lab.id)
+        if known and known.lab.rank >= lab.rank and lab_fields(known.lab) != lab_fields(lab):
+            reply["conflict"] = known.lab.revision
+        return reply
 
     def _command(self, request: Command, incoming: Incoming) -> Reply:
         runtime = self._runtime
