@@ -9,6 +9,7 @@ import tempfile
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from softsensor.engine import commands
 from softsensor.engine.ledger import Receipt
 from softsensor.engine.settings import Settings
 from softsensor.errors import Refused, StoreError
+from softsensor.service.store import store
 from softsensor.service.store.store import Store, stamped
 from softsensor.tables import Block, Mark
 from softsensor.training.options import TrainOptions
@@ -61,6 +63,7 @@ class Simulation:
     def attend(self):
         self.store.touch(self.sensor, stamped(self.sensor.events))
         self.sensor.events = []
+        self.store.relieve(self.sensor)
 
     def run(self):
         actions = {self.send_frames: 40, self.send_lab: 40, self.amend_lab: 8, self.save: 10}
@@ -213,6 +216,8 @@ class Simulation:
         assert {name: entry.lab for name, entry in held.items()} == self.acknowledged, (
             "a lab is lost"
         )
+        times = self.sensor.stream.past.rows(0, np.inf)["time"]
+        assert (np.diff(times) >= 0).all() and times.max(initial=-np.inf) == self.sensor.clock
 
     def restart(self):
         if not self.disk_full:
@@ -248,7 +253,9 @@ class Simulation:
 
 
 def run(seed):
-    with tempfile.TemporaryDirectory() as folder:
+    """With odd seeds, any frames at all count as a flood."""
+    flood = patch.object(store, "FLOOD_BYTES", 1 if seed % 2 else store.FLOOD_BYTES)
+    with tempfile.TemporaryDirectory() as folder, flood:
         Simulation(seed, Path(folder)).run()
 
 
