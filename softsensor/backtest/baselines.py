@@ -5,6 +5,7 @@ Each sees a lab only once it is reported, gets the sensor's own screened tags an
 and has its settings chosen on the training history alone.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -13,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from softsensor.backtest.pls import pls
 from softsensor.model.bundle import Bundle
 from softsensor.model.windows import Indices, Windows
 from softsensor.tables import Array, Frames, Lab
@@ -103,7 +105,7 @@ def _all_three(
     history = record.known(until, FIT_LABS)
     cut = len(history) - max(round(TUNING_SHARE * len(history)), 1)
     later = history[cut:]
-    trial = _Trial(record, history[:cut], later[:: -(-len(later) // TUNING_LABS)])
+    trial = _Trial(record, history[:cut], later[:: math.ceil(len(later) / TUNING_LABS)])
     choices = dict(_inputs(record, history[:cut], windows))
     final = dict(_inputs(record, history, windows))
 
@@ -111,8 +113,9 @@ def _all_three(
         rows = record.known(time, matched=matched)
         return rows if len(rows) else history[-RECENT_LABS:]  # every lab has been withdrawn
 
-    last = np.array([record.values[recall(time, matched=False)[-1]] for time in at])
     known = [recall(time) for time in at]
+    reported = known if record.matched.all() else (recall(time, matched=False) for time in at)
+    last = record.values[[rows[-1] for rows in reported]]
 
     inputs, (rank, gain) = _best({name: trial.fixed(each) for name, each in choices.items()})
     fixed = _with_bias(record, history, final[inputs], known, x)[:, rank, gain]
@@ -169,32 +172,6 @@ def _inputs(record: Record, rows: Indices, windows: Windows) -> Iterator[tuple[s
         x -= np.outer(x[:, best], x[:, best] @ x / sizes[best])
         if len(chosen) in STEPWISE:
             yield f"{len(chosen)} windows picked stepwise", np.unique(chosen)
-
-
-def pls(x: Array, y: Array, weights: Array, components: int) -> tuple[Array, Array]:
-    """Weighted PLS1. Slopes (features, components) and intercepts, for 1, 2, ... components.
-
-    With s = X'Wy: r = s less its earlier loadings, t = Xr, p = X'Wt / t'Wt, q = r's / t'Wt, and s
-    loses p q t'Wt. Only s is deflated, so a component costs two products with X. Weights sum to 1.
-    """
-    centre, level = weights @ x, weights @ y
-    x = x - centre
-    pull = (weights * (y - level)) @ x
-    rotations, loadings, steps = np.zeros((3, components, x.shape[1]))
-    floor = 1e-20 * (pull @ pull)
-    for a in range(components):
-        if pull @ pull <= floor:
-            break
-        rotation = pull - (loadings @ pull) @ rotations
-        score = x @ rotation
-        size = weights @ score**2
-        if size <= 1e-12 * (rotation @ rotation):
-            break
-        rotations[a], loadings[a] = rotation, (weights * score) @ x / size
-        steps[a] = rotation * (rotation @ pull) / size
-        pull = pull - loadings[a] * (rotation @ pull)
-    slopes = steps.cumsum(axis=0).T
-    return slopes, level - centre @ slopes
 
 
 def _with_bias(

@@ -20,7 +20,7 @@ from softsensor.training.host import Host
 from softsensor.training.matching import match
 from softsensor.training.options import TrainOptions
 from softsensor.training.plugins import Registry
-from softsensor.training.train import train
+from softsensor.training.train import Progress, train
 
 PLAIN, BACKPROP = "plain", "back-propagation"
 MOST_SEEDS = 1000
@@ -58,7 +58,7 @@ def compare(
     until: float,
     seeds: Iterable[int] = range(3),
     map: Callable[[Callable[[Task], Outcome], list[Task]], Iterable[Outcome]] = map,
-    progress: Callable[[float, str], None] = lambda share, step: None,
+    progress: Progress = lambda share, step: None,
 ) -> list[Row]:
     """The plain and back-propagation networks are always among the rows.
 

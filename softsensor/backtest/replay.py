@@ -1,7 +1,7 @@
 """Feed history to the engine in the order in which the plant would have produced it."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,6 +15,7 @@ from softsensor.model.bundle import Bundle
 from softsensor.tables import Array, Frames, Lab
 from softsensor.training.plugins import Registry
 from softsensor.training.retrain import retrain
+from softsensor.training.train import Progress
 
 BLOCK_NUMBERS = 500_000  # features computed at once
 
@@ -68,7 +69,7 @@ def replay(
     frames: Frames,
     labs: Sequence[Lab] = (),
     settings: Settings | None = None,
-    progress: Callable[[float, str], None] = lambda share, step: None,
+    progress: Progress = lambda share, step: None,
     registry: Registry | None = None,
 ) -> Run:
     """Each lab is released before the first frame at or after its report time.

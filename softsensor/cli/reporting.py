@@ -41,7 +41,8 @@ def write_report(
     retrain: bool = True,
 ) -> None:
     """With no run, the bundle has seen all of the history, and a second model is tested instead."""
-    from softsensor.backtest.report.backtests import Backtest, retest, with_report_times
+    from softsensor.backtest.report.backtests import Backtest, retest
+    from softsensor.backtest.report.delays import with_report_times
     from softsensor.backtest.report.page import Subject, render
 
     until, frames = request.until(), history.frames

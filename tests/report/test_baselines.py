@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from softsensor.backtest.baselines import LAST_LAB, LOCAL_PLS, PLS_BIAS, pls, run_baselines
+from softsensor.backtest.baselines import LAST_LAB, LOCAL_PLS, PLS_BIAS, run_baselines
+from softsensor.backtest.pls import pls
 from softsensor.tables import Frames
 
 ROWS = np.arange(1200, 2000, 20)

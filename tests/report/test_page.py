@@ -5,7 +5,8 @@ import pytest
 
 from softsensor.backtest.plant import simulate
 from softsensor.backtest.replay import replay, unseen
-from softsensor.backtest.report.backtests import Backtest, retest, with_report_times
+from softsensor.backtest.report.backtests import Backtest, retest
+from softsensor.backtest.report.delays import with_report_times
 from softsensor.backtest.report.page import Subject, render
 from softsensor.data import write_labs, write_table
 from softsensor.model.bundle import Bundle

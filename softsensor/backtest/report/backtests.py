@@ -1,21 +1,15 @@
 """The replays that a report judges. Each is run by a model that was not fitted on it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from softsensor.backtest.replay import Run, replay, unseen
-from softsensor.backtest.report.wording import duration
-from softsensor.data.notes import counted
 from softsensor.errors import DataError
 from softsensor.model.bundle import Bundle
 from softsensor.tables import Frames, Lab
 from softsensor.training.options import TrainOptions
-from softsensor.training.train import train
-
-Progress = Callable[[float, str], None]
+from softsensor.training.train import Progress, train
 
 # Outputs share a replay if each keeps this share of its labs for training.
 FAIR_SHARE = 0.6
@@ -70,33 +64,3 @@ def _cuts(bundle: Bundle, labs: Sequence[Lab]) -> Iterator[tuple[float, list[str
         names = [n for n in left if left[n] == until or before[n] >= FAIR_SHARE * counts[n]]
         yield until, names
         left = {name: start for name, start in left.items() if name not in names}
-
-
-def with_report_times(labs: Sequence[Lab], given: float | None) -> tuple[list[Lab], list[str]]:
-    """Labs that all have a report time, and what was given or assumed to get there.
-
-    With no delay given, a lab takes its output's usual delay, or else the usual time between labs.
-    """
-    remarks = []
-    if given is not None and (count := sum(x.reported_at == x.sampled_at + given for x in labs)):
-        remarks.append(
-            f"The lab delay was given, not measured: {counted(count, 'lab')} counted as reported "
-            f"{duration(given)} after sampling (--lab-delay)."
-        )
-    delays = {}
-    for name, count in Counter(lab.output for lab in labs if lab.reported_at is None).items():
-        own = [lab for lab in labs if lab.output == name]
-        seen = [lab.reported_at - lab.sampled_at for lab in own if lab.reported_at is not None]
-        spacing = np.diff(np.unique([lab.sampled_at for lab in own]))
-        delays[name] = float(np.median(seen or spacing))
-        source = "delay of its other labs" if seen else "time between its labs"
-        remarks.append(
-            f"{name} has {counted(count, 'lab')} with no report time. A delay of "
-            f"{duration(delays[name])} was assumed, the usual {source}. If results come later, "
-            "every error here is too small; give the real delay with --lab-delay."
-        )
-    dated = [
-        x._replace(reported_at=x.sampled_at + delays[x.output]) if x.reported_at is None else x
-        for x in labs
-    ]
-    return dated, remarks

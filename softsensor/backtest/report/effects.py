@@ -1,5 +1,6 @@
 """Which tags an output depends on, which way and how late, found by probing the model."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -59,11 +60,9 @@ class _Probe:
     def __init__(self, bundle: Bundle, output: str) -> None:
         index = bundle.output_names.index(output)
         self.bundle, self.model, memory = bundle, bundle.outputs[index], bundle.memory[index]
-        self._x = memory[:: -(-len(memory) // PROBES)].x
-        self._predictor, self._now = (
-            Predictor([self.model]),
-            np.full(len(self._x), memory.times[-1]),
-        )
+        self._x = memory[:: math.ceil(len(memory) / PROBES)].x
+        self._predictor = Predictor([self.model])
+        self._now = np.full(len(self._x), memory.times[-1])
         self._usual = self._predictor.predict(self._now, self._x)[0][:, 0]
 
     def _predict(self, features: np.ndarray, values: Array) -> Array:

@@ -45,7 +45,8 @@ def examine(backtest: Backtest, frames: Frames, labs: Sequence[Lab]) -> dict[str
     run = backtest.run
     own: dict[str, list[Lab]] = {name: [] for name in run.outputs}
     for lab in labs:
-        own.get(lab.output, []).append(lab)
+        if lab.output in own:
+            own[lab.output].append(lab)
     matched = {name: at_labs(run, own[name], name) for name in run.outputs}
     asked = {
         name: run.times[run.times.searchsorted(times[_spread(len(times))], "right") - 1]

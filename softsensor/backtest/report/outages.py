@@ -1,6 +1,7 @@
 """The cost of losing a tag: run the engine on the same frames with and without it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,19 +19,32 @@ class Outage(NamedTuple):
     quality: str  # what was published most of the time
 
 
-def outages(bundle: Bundle, frames: Frames, tags: Iterable[str]) -> dict[tuple[str, str], Outage]:
-    """By output and tag, when the tag is missing from the first of these frames on."""
+def outages(
+    bundle: Bundle, frames: Frames, tags: Mapping[str, Collection[str]]
+) -> dict[tuple[str, str], Outage]:
+    """For each output and each of its `tags`, when that is missing from the first frame on."""
     rows = min(max(MOST_NUMBERS // len(bundle.windows), FEWEST_ROWS), MOST_ROWS)
     frames = frames.rows(0, rows).select(bundle.tags.names)
     whole, found = predict(bundle, frames), {}
-    for tag in tags:
+    for tag in set().union(*tags.values()):
         values = frames.values.copy()
         values[:, frames.tags.index(tag)] = np.nan
-        without = predict(bundle, Frames(frames.times, frames.tags, values))
-        for output in bundle.output_names:
+        outputs = [name for name in tags if tag in tags[name]]
+        without = predict(_only(bundle, outputs), Frames(frames.times, frames.tags, values))
+        for output in outputs:
             if outage := _compare(whole, without, output):
                 found[output, tag] = outage
     return found
+
+
+def _only(bundle: Bundle, outputs: Sequence[str]) -> Bundle:
+    """Running every output for every output's tags would take time as their square."""
+    kept = [bundle.output_names.index(name) for name in outputs]
+    return replace(
+        bundle,
+        outputs=tuple(bundle.outputs[index] for index in kept),
+        memory=tuple(bundle.memory[index] for index in kept),
+    )
 
 
 def _compare(whole: Run, without: Run, output: str) -> Outage | None:

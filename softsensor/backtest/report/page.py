@@ -9,7 +9,7 @@ import jinja2
 import numpy as np
 
 from softsensor.backtest.report import charts, survey, wording
-from softsensor.backtest.report.backtests import Backtest, Progress
+from softsensor.backtest.report.backtests import Backtest
 from softsensor.backtest.report.effects import Effect, tag_effects, trained_range
 from softsensor.backtest.report.findings import Findings, examine
 from softsensor.backtest.report.outages import Outage, outages
@@ -19,6 +19,7 @@ from softsensor.model.bundle import FORMAT_VERSION, Bundle
 from softsensor.model.codec import pack
 from softsensor.tables import Frames, Lab
 from softsensor.training.options import TrainOptions
+from softsensor.training.train import Progress
 
 # A search had not settled if the last fifth of its points made this share of its gain.
 LATE_GAIN = 0.05
@@ -60,16 +61,16 @@ def render(subject: Subject, progress: Progress = lambda share, step: None) -> s
     bundle, frames = subject.bundle, subject.frames
     sections = _sections(subject, progress)
     progress(0.9, "Writing the report")
-    tags = survey.survey_tags(frames)
+    later = frames.between(np.nextafter(bundle.report["last_frame"], np.inf))
     ranges = dict(zip(bundle.tags.names, trained_range(bundle).T.tolist(), strict=True))
     return _template().render(
         subject=subject,
         bundle=bundle,
         sections=sections,
         retrained=not any(each.bundle is bundle for each in subject.backtests),
-        tags=tags,
+        tags=survey.survey_tags(frames),
         ranges=ranges,
-        beyond=_beyond(frames.between(np.nextafter(bundle.report["last_frame"], np.inf)), ranges),
+        beyond=survey.beyond(later, ranges),
         labs=survey.survey_labs(subject.labs),
         problems=[*bundle.report["warnings"], *survey.gaps(frames.times)],
         facts={**subject.provenance, **provenance(bundle), "softsensor": version("softsensor")},
@@ -100,7 +101,7 @@ def _sections(subject: Subject, progress: Progress) -> list[Section]:
         findings |= examine(backtest, subject.frames, subject.labs)
     progress(0.5, "Measuring each tag's effect")
     effects = {name: tag_effects(bundle, name) for name in bundle.output_names}
-    named = {effect.tag for each in effects.values() for effect in each}
+    named = {name: [effect.tag for effect in each] for name, each in effects.items()}
     start = min((each.until for each in subject.backtests), default=-np.inf)
     costs = outages(bundle, subject.frames.between(start), named)
     too_few = untested("There are too few labs to train a second model and keep some to test it.")
@@ -122,16 +123,6 @@ def _searches(curves: Mapping[str, Sequence[float]]) -> Iterator[Search]:
             late = curve[int(0.8 * (len(curve) - 1))] - curve[-1]
             settled = late <= LATE_GAIN * (curve[0] - curve[-1])
             yield Search(name, len(scored), curve[0], curve[-1], settled, charts.loss_spark(curve))
-
-
-def _beyond(later: Frames, ranges: Mapping[str, Sequence[float]]) -> dict[str, float]:
-    """For each tag, the share of frames after training in which it was outside its range."""
-    columns = dict(zip(later.tags, later.values.T, strict=True))
-    return {
-        tag: float(np.mean((columns[tag] < low) | (columns[tag] > high)))
-        for tag, (low, high) in ranges.items()
-        if len(later)
-    }
 
 
 def _template() -> jinja2.Template:

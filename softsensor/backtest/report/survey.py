@@ -1,6 +1,6 @@
 """Statistics of a history, and the problems that show in it without any model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,16 +46,17 @@ def survey_tags(frames: Frames) -> list[TagSurvey]:
 
 def _tag(name: str, times: Array, values: Array) -> TagSurvey:
     known = np.isfinite(values)
-    missing, readings = 1 - float(known.mean()), values[known]
+    missing = 1 - float(known.mean())
+    read_at, readings = (times[known], values[known]) if missing else (times, values)
     if not len(readings):
         return TagSurvey(name, missing, np.nan, np.nan, np.nan, np.nan, ["no values"])
     least, low, median, high, most = np.quantile(readings, [0, 0.01, 0.5, 0.99, 1]).tolist()
-    problems = [f"missing in {percent(missing)} of frames"] * (missing > OFTEN_MISSING)
+    problems = [f"missing in {percent(missing)} of frames"] if missing > OFTEN_MISSING else []
     problems += _silence(times, known) if missing else []
-    problems += ["constant"] if least == most else _flat(times[known], readings)
+    problems += ["constant"] if least == most else _flat(read_at, readings)
     margin = WILD_SPANS * (high - low) or np.inf
     if len(wild := np.flatnonzero((readings < low - margin) | (readings > high + margin))):
-        first = moment(times[known][wild[0]])
+        first = moment(read_at[wild[0]])
         problems.append(f"{counted(len(wild), 'value')} far outside the rest, first at {first}")
     return TagSurvey(name, missing, least, median, most, float(readings.std()), problems)
 
@@ -71,17 +72,30 @@ def _unusual_run(edges: np.ndarray) -> tuple[int, int]:
     """The first and last row of the longest run between these edges, or zeros if it is ordinary."""
     lengths = np.diff(edges)
     run = int(lengths.argmax())
-    if lengths[run] < max(RUN_ROWS, RUN_TIMES_USUAL * np.median(lengths)):
+    if lengths[run] < RUN_ROWS or lengths[run] < RUN_TIMES_USUAL * np.median(lengths):
         return 0, 0
     return int(edges[run]), int(edges[run + 1] - 1)
 
 
 def _flat(times: Array, readings: Array) -> list[str]:
-    start, end = _unusual_run(np.flatnonzero(np.r_[True, readings[1:] != readings[:-1], True]))
+    changed = readings[1:] != readings[:-1]
+    if np.count_nonzero(~changed) < RUN_ROWS - 1:
+        return []
+    start, end = _unusual_run(np.flatnonzero(np.r_[True, changed, True]))
     if start == end:
         return []
     length = duration(times[end] - times[start])
     return [f"flat at {readings[start]:g} for {length} from {moment(times[start])}"]
+
+
+def beyond(frames: Frames, ranges: Mapping[str, Sequence[float]]) -> dict[str, float]:
+    """For each tag, the share of these frames in which it was outside its range, if it has one."""
+    if not len(frames):
+        return {}
+    low, high = np.array([ranges.get(tag, (-np.inf, np.inf)) for tag in frames.tags]).T
+    outside = (frames.values < low).sum(axis=0) + (frames.values > high).sum(axis=0)
+    shares = zip(frames.tags, (outside / len(frames)).tolist(), strict=True)
+    return {tag: share for tag, share in shares if tag in ranges}
 
 
 def period(times: Array) -> float:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from softsensor.backtest.baselines import LAST_LAB, Baseline
+from softsensor.backtest.baselines import LAST_LAB, LOCAL_PLS, Baseline
 from softsensor.backtest.report.wording import number, percent
 from softsensor.backtest.scores import Scores, score
 from softsensor.data.notes import counted
@@ -40,7 +40,10 @@ class Rival(NamedTuple):
 
     @property
     def phrase(self) -> str:
-        return "the last lab" if self.name == LAST_LAB else self.name.replace("Loc", "loc")
+        """The name within a sentence."""
+        return {LAST_LAB: "the last lab", LOCAL_PLS: "locally weighted PLS"}.get(
+            self.name, self.name
+        )
 
 
 @dataclass(frozen=True)
