@@ -51,8 +51,11 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
-        except (SoftsensorError, OSError) as error:
+        except SoftsensorError as error:
             raise click.ClickException(str(error)) from None
+        except OSError as error:
+            problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            raise click.ClickException(problem) from None
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

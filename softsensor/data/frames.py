@@ -1,7 +1,8 @@
 """Historian tables, wide or long, as pieces of history."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,14 @@ from softsensor.errors import DataError
 from softsensor.tables import Array
 
 LIMIT = "\0limit"  # after an output's name: its column of -1 for "<0.1", 1 for ">50", else 0
+
+
+class _Part(NamedTuple):
+    """Values that wait for their times, which are settled only once the whole table is read."""
+
+    block: int
+    tags: tuple[str, ...]
+    values: Array
 
 
 class Collector:
@@ -49,19 +58,12 @@ class Collector:
         return self.tags[name]
 
     def _wide(self, table: Table) -> Iterator[Piece]:
-        groups, quality = table.layout.groups, Quality(table)
-        tags = {i: t for g in groups for i in g.columns if (t := self._tag(table, table.names[i]))}
-        for tag, count in Counter(tags.values()).most_common(1):
-            if count > 1:
-                raise DataError(
-                    f"{table.source}: {count} columns are named {quoted(tag)}; "
-                    "rename all but one, or leave them out with --exclude-tags"
-                )
+        groups, quality, tags = table.layout.groups, Quality(table), self._column_tags(table)
         stamps: list[list[pl.DataFrame]] = [[] for _ in groups]
-        parts: list[list[tuple[int, tuple[str, ...], Array]]] = [[] for _ in groups]
-        filled: set[int] = set()
-        numeric: set[int] = set()
-        for block in table.blocks():
+        parts: list[deque[_Part]] = [deque() for _ in groups]
+        filled: set[str] = set()
+        numeric: set[str] = set()
+        for number, block in enumerate(table.blocks()):
             for group, times, read in zip(groups, stamps, parts, strict=True):
                 rows = table.timed(block, group)
                 times.append(rows.select("time", "zoned"))
@@ -69,31 +71,35 @@ class Collector:
                 inputs = [i for i in chosen if tags[i] not in self.outputs]
                 values = table.numbers(rows, inputs)
                 for i, numbers in zip(inputs, values, strict=True):
-                    if i not in numeric:
-                        filled |= {i} if rows[str(i)].count() else set()
-                        numeric |= set() if np.isnan(numbers).all() else {i}
+                    if tags[i] not in numeric and rows[str(i)].count():
+                        (filled if np.isnan(numbers).all() else numeric).add(tags[i])
                     quality.blank_bad(rows, i, numbers)
-                read.append((len(times) - 1, tuple(tags[i] for i in inputs), values.T))
+                read.append(_Part(number, tuple(tags[i] for i in inputs), values.T))
                 for i in (i for i in chosen if tags[i] in self.outputs):
                     cells, limits = split_limits(rows[str(i)])
                     numbers = table.numbers(rows.with_columns(cells), [i])[0]
                     quality.blank_bad(rows, i, numbers)
-                    both = np.column_stack([numbers, limits + 0 * numbers])
-                    read.append((len(times) - 1, (tags[i], tags[i] + LIMIT), both))
-        wordy = {tags[i] for i in filled - numeric}
-        table.count(
-            len(wordy), "column", "left out for holding no number", *map(quoted, sorted(wordy))
-        )
+                    read.append(_Part(number, *_with_limits(tags[i], numbers, limits)))
+        wordy = filled - numeric
+        fate = "left out for holding no number"
+        table.count(len(wordy), "column", fate, *map(quoted, sorted(wordy)))
         for group, times, read in zip(groups, stamps, parts, strict=True):
-            if not times:
-                continue
-            utc = self._utc(table, group, pl.concat(times))
-            split = np.split(utc, np.cumsum([len(part) for part in times])[:-1])
-            while read:
-                number, names, values = read.pop(0)
-                if kept := [n for n, name in enumerate(names) if name not in wordy]:
-                    values = values[:, kept] if wordy else values
-                    yield Piece(table.source, split[number], tuple(names[n] for n in kept), values)
+            if times:
+                utc = self._utc(table, group, pl.concat(times))
+                by_block = np.split(utc, np.cumsum([len(part) for part in times])[:-1])
+                yield from _pieces(table.source, by_block, read, wordy)
+
+    def _column_tags(self, table: Table) -> dict[int, str]:
+        """The tag of each column that is wanted."""
+        columns = (i for group in table.layout.groups for i in group.columns)
+        tags = {i: tag for i in columns if (tag := self._tag(table, table.names[i]))}
+        for tag, count in Counter(tags.values()).items():
+            if count > 1:
+                raise DataError(
+                    f"{table.source}: {count} columns are named {quoted(tag)}; "
+                    "rename all but one, or leave them out with --exclude-tags"
+                )
+        return tags
 
     def _long(self, table: Table) -> Iterator[Piece]:
         roles, (group,), quality = table.layout.roles, table.layout.groups, Quality(table)
@@ -128,8 +134,9 @@ class Collector:
             times = self._utc(table, group, rows)
             last = last if np.array_equal(times, last) else times.copy()  # share equal times
             if tag in self.outputs:
-                both = np.column_stack([values, rows["limit"].to_numpy() + 0 * values])
-                yield Piece(table.source, last, (tag, tag + LIMIT), both)
+                yield Piece(
+                    table.source, last, *_with_limits(tag, values, rows["limit"].to_numpy())
+                )
             else:
                 yield Piece(table.source, last, (tag,), values[:, None])
 
@@ -148,3 +155,19 @@ class Collector:
         """Those of the patterns that match no name that was met, as a list in words."""
         names = [*self.tags, *aliases]
         return listed([p for p in patterns if not any(matches(p, name) for name in names)])
+
+
+def _with_limits(output: str, values: Array, limits: Array) -> tuple[tuple[str, str], Array]:
+    limits = np.where(np.isnan(values), np.nan, limits)
+    return (output, output + LIMIT), np.column_stack([values, limits])
+
+
+def _pieces(
+    source: str, times: list[Array], parts: deque[_Part], unwanted: set[str]
+) -> Iterator[Piece]:
+    """Empties `parts` as it goes, so that leaving columns out does not double the memory."""
+    while parts:
+        block, tags, values = parts.popleft()
+        if kept := [n for n, tag in enumerate(tags) if tag not in unwanted]:
+            values = values[:, kept] if unwanted else values
+            yield Piece(source, times[block], tuple(tags[n] for n in kept), values)

@@ -16,9 +16,10 @@ from softsensor.data.labs import lab_results
 from softsensor.data.layout import looks_like_labs
 from softsensor.data.merging import is_wanted, merge
 from softsensor.data.notes import Notes, listed, quoted
+from softsensor.data.opening import open_tables
 from softsensor.data.options import ReadOptions
 from softsensor.data.samples import column_labs, identify, without_filling
-from softsensor.data.table import Progress, open_tables
+from softsensor.data.table import Progress
 from softsensor.errors import DataError
 from softsensor.tables import Frames, Lab
 
@@ -98,7 +99,7 @@ def _frames(
     notes: Notes,
     progress: Progress | None,
 ) -> Frames:
-    for table in open_tables(files, options, notes, False, progress):
+    for table in open_tables(files, options, notes, labs=False, progress=progress):
         collector.add(table)
     aliases = [options.aliases[name] for name in collector.tags if name in options.aliases]
     if unknown := collector.unmatched(options.tags, aliases):
@@ -121,7 +122,7 @@ def _frames(
 
 
 def _labs(files: Sequence[Path], options: ReadOptions, notes: Notes) -> list[Lab]:
-    tables = open_tables(files, options.for_labs(), notes, True, None)
+    tables = open_tables(files, options.for_labs(), notes, labs=True, progress=None)
     results = [result for table in tables for result in lab_results(table)]
     if not results:
         raise DataError(

@@ -68,37 +68,49 @@ def find_layout(source: str, header: Header, options: ReadOptions, labs: bool) -
     if labs and not reported and len(whens[0]) == 2:  # one date for two times of day
         told = [i for i in clocks if is_report(header, i) and content(header, i) == "clock"]
         reported = (whens[0][0], told[0]) if told else ()
-    if whens and len(whens[0]) == 1 and content(header, whens[0][0]) == "date":
-        for i in (i for i in clocks if header.samples[i] and not taken):
-            raise DataError(
-                f"{source}: column {quoted(header.names[i])} holds {quoted(header.samples[i][0])}, "
-                f"which is no time of day; write it as 08:30, or give {option} time=NAME"
-            )
+    if whens and not taken:
+        _refuse_unread_clock(source, header, whens[0], clocks, option)
     # Beside real times, a number called "Time" is a measurement. Without them it counts the rows.
     free = [i for i in free if i not in clocks or (whens and content(header, i) == "number")]
     roles = find_roles(header, free, {role: found[0] for role, found in given.items()}, whens, labs)
     free = [i for i in free if i not in roles.values()]
-    if "tag" in roles:
-        if "value" not in roles:
-            raise DataError(f"{source}: which column holds the values? Give {option} value=NAME")
+    if "tag" not in roles:
+        values, flags = _wide_columns(header, free, roles, labs)
+    elif "value" in roles:
         values = [roles["value"]]
         flags = {roles["value"]: roles["quality"]} if "quality" in roles else {}
     else:
-        values = [roles["value"]] if "value" in roles else free
-        remarks = [i for i in free if is_called("remark", header.names[i])]
-        remarks = [i for i in remarks if labs or content(header, i) != "number"]
-        values = [i for i in values if not is_counter(header, i) and i not in remarks]
-        flags = find_flags(header, values, roles.get("quality"))
-        values = [i for i in values if i not in flags.values()]
+        raise DataError(f"{source}: which column holds the values? Give {option} value=NAME")
     groups = group_by_time(source, header, whens, values, labs)
-    used = {
-        *reported,
-        *roles.values(),
-        *flags.values(),
-        *(i for g in groups for i in (*g[0], *g[1])),
-    }
+    used = {*reported, *roles.values(), *flags.values()}
+    used.update(i for group in groups for i in (*group.when, *group.columns))
     unused = [i for i in range(len(header.names)) if i not in used]
     return Layout(header, groups, reported, roles, flags, unused)
+
+
+def _refuse_unread_clock(
+    source: str, header: Header, when: When, clocks: list[int], option: str
+) -> None:
+    """A bare date must not stand for the time while a column beside it is meant to complete it."""
+    filled = [i for i in clocks if header.samples[i]]
+    if filled and len(when) == 1 and content(header, when[0]) == "date":
+        name, cell = header.names[filled[0]], header.samples[filled[0]][0]
+        raise DataError(
+            f"{source}: column {quoted(name)} holds {quoted(cell)}, which is no time of day; "
+            f"write it as 08:30, or give {option} time=NAME"
+        )
+
+
+def _wide_columns(
+    header: Header, free: list[int], roles: dict[str, int], labs: bool
+) -> tuple[list[int], dict[int, int]]:
+    """The columns of values, and the quality column of each that has one."""
+    remarks = [i for i in free if is_called("remark", header.names[i])]
+    remarks = [i for i in remarks if labs or content(header, i) != "number"]
+    values = [roles["value"]] if "value" in roles else free
+    values = [i for i in values if not is_counter(header, i) and i not in remarks]
+    flags = find_flags(header, values, roles.get("quality"))
+    return [i for i in values if i not in flags.values()], flags
 
 
 def looks_like_labs(header: Header) -> bool:

@@ -1,12 +1,13 @@
 """Pieces of history, from any number of files and in any order, as one table of frames."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from softsensor.data.notes import Notes, quoted
+from softsensor.data.notes import Notes, counted, quoted
 from softsensor.data.options import ReadOptions
 from softsensor.errors import DataError
 from softsensor.tables import Array, Frames, iso
@@ -34,10 +35,10 @@ def is_wanted(times: Array, options: ReadOptions) -> NDArray[np.bool_]:
 
 def merge(pieces: list[Piece], options: ReadOptions, notes: Notes) -> Frames:
     """Empties `pieces` as it goes, to free them. The first value for a tag and time stands."""
-    columns = {tag: i for i, tag in enumerate(dict.fromkeys(t for p in pieces for t in p.tags))}
+    tags = tuple(dict.fromkeys(tag for piece in pieces for tag in piece.tags))
     times = _union(pieces)
     if options.resample and len(times):
-        return _resample(pieces, times, tuple(columns), options, notes)
+        return _resample(pieces, times, tags, options, notes)
     wanted = is_wanted(times, options)
     notes.count("", int((~wanted).sum()), "frame", "left out by --keep-times or --exclude-times")
     times = times[wanted]
@@ -45,9 +46,18 @@ def merge(pieces: list[Piece], options: ReadOptions, notes: Notes) -> Frames:
         start, end = map(iso, times[gaps.argmax() :][:2])
         notes.say("", f"nothing is recorded from {start} to {end}; check for a mistyped year")
     recorded = sum(piece.values.size for piece in pieces)
-    _check_size(len(times), len(columns), recorded)
-    if 2 * recorded < len(times) * len(columns):
+    _check_size(len(times), len(tags), recorded)
+    if 2 * recorded < len(times) * len(tags):
         notes.say("", "tags have their own times, so most cells are empty; --resample fills them")
+    return Frames(times, tags, _fill(pieces, times, tags, options, notes))
+
+
+def _fill(
+    pieces: list[Piece], times: Array, tags: tuple[str, ...], options: ReadOptions, notes: Notes
+) -> Array:
+    """The table of values. A row is first written when a piece reaches it, as pieces are freed."""
+    columns = {tag: i for i, tag in enumerate(tags)}
+    recorded = sum(piece.values.size for piece in pieces)
     values, started = np.empty((len(times), len(columns))), np.zeros(len(times), bool)
     clashes, example = 0, ""
     while pieces:
@@ -67,14 +77,15 @@ def merge(pieces: list[Piece], options: ReadOptions, notes: Notes) -> Frames:
                 place = f"{quoted(piece.tags[column])} at {iso(times[rows[row]])}"
                 fate = "left out for differing from an earlier value for the same tag and time"
                 notes.count(piece.source, len(differ), "value", fate, place)
-                clashes, example = clashes + len(differ), example or f"{piece.source}: {place}"
+                clashes += len(differ)
+                example = example or f"{piece.source}: {place}"
     if clashes > max(recorded // 5, 2 * len(columns)) and not options.keep_first:
         raise DataError(
             f"{example} has more than one value, as {clashes:,} others have. The times may lack "
             "their seconds or AM and PM, or a column may name the tag (--column tag=NAME); "
             "to use the first of each, give --keep-first"
         )
-    return Frames(times, tuple(columns), values)
+    return values
 
 
 def _union(pieces: list[Piece]) -> Array:
@@ -126,10 +137,25 @@ def _resample(
     times = times[is_wanted(times, options)]
     values = np.full((len(times), len(tags)), np.nan)
     for column, tag in enumerate(tags):
-        own = [(p.times, p.values[:, p.tags.index(tag)]) for p in pieces if tag in p.tags]
-        when, first = np.unique(np.concatenate([part[0] for part in own]), return_index=True)
+        when, held = _records(pieces, tag, options, notes)
         latest = np.searchsorted(when, times, "right") - 1
-        held = np.concatenate([part[1] for part in own])[first]
         values[latest >= 0, column] = held[latest[latest >= 0]]
-    notes.say("", f"{len(recorded):,} recorded times became {len(times):,} frames by --resample")
+    if 4 * np.isnan(values).sum() > values.size:
+        notes.say("", "--resample does not hold a value across an empty or bad cell")
+    became = f"{counted(len(recorded), 'recorded time')} became {counted(len(times), 'frame')}"
+    notes.say("", f"{became} by --resample")
     return Frames(times, tags, values)
+
+
+def _records(
+    pieces: list[Piece], tag: str, options: ReadOptions, notes: Notes
+) -> tuple[Array, Array]:
+    """One tag's times, in order and each once, and its values."""
+    own = [piece for piece in pieces if tag in piece.tags]
+    times = np.concatenate([piece.times for piece in own])
+    values = np.concatenate([piece.values[:, piece.tags.index(tag)] for piece in own])
+    if (np.diff(times) > 0).all():
+        return times, values
+    series = [Piece(own[-1].source, times, (tag,), values[:, None])]
+    times, whole = _union(series), replace(options, keep_times=(), exclude_times=())
+    return times, _fill(series, times, (tag,), whole, notes)[:, 0]

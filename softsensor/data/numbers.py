@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -27,7 +28,6 @@ SENTINELS = (
     999999,
 )
 HUGE = 1e30  # historians write the largest float, 3.4e38, for "no value"
-EITHER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 is a little over one, or over a thousand
 _SPELLINGS = {
     mark: rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other} '\u2019]\d{{3}})+)(?:[{mark}]\d*)?"
     rf"|[{mark}]\d+)(?:[eE][-+]?\d+)?"
@@ -75,20 +75,28 @@ class Numbers:
         options: ReadOptions,
         notes: Notes,
     ) -> None:
-        self.source, self.notes = source, notes
-        self.sentinels = (*SENTINELS, *options.sentinels)
-        shown = {options.decimal} if options.decimal else _marks_shown(scan)
-        self.mark = next(iter(shown)) if len(shown) == 1 else None
+        self.source, self.scan, self.options, self.notes = source, scan, options, notes
+        self.semicolons = semicolons
+        # A file of single-precision numbers holds -999.9 as -999.9000244.
+        exact = np.array([n for n in (*SENTINELS, *options.sentinels) if abs(n) < HUGE])
+        self.sentinels = np.union1d(exact, exact.astype(np.float32))
+
+    @cached_property
+    def _decimal(self) -> tuple[str | None, bool]:
+        """The file's decimal mark, if it is known, and whether a point is read as that mark."""
+        shown = {self.options.decimal} if self.options.decimal else _marks_shown(self.scan)
+        mark = next(iter(shown)) if len(shown) == 1 else None
+        if mark == ",":
+            self.notes.say(self.source, "numbers are read with a decimal comma")
         # With nothing to go by, 1.234 is a decimal, except where semicolons hint at Europe.
-        self.points = self.mark == "." or not (shown or semicolons)
-        if self.mark == ",":
-            notes.say(source, "numbers are read with a decimal comma")
+        return mark, mark == "." or not (shown or self.semicolons)
 
     def read(self, cells: pl.Series, place: Callable[[int], str]) -> Array:
         """NaN for a cell that holds no usable number. `place` says where a cell is."""
         values = self._parse(cells, place) if cells.dtype == pl.String else cells
         numbers = values.to_numpy(writable=True)
-        marks = np.flatnonzero(np.isin(numbers, self.sentinels) | (np.abs(numbers) >= HUGE))
+        large = np.flatnonzero(np.abs(numbers) >= np.abs(self.sentinels).min())
+        marks = large[np.isin(numbers[large], self.sentinels) | (np.abs(numbers[large]) >= HUGE)]
         examples = (f"{numbers[cell]:g} at {place(cell)}" for cell in marks[:3].tolist())
         fate = "read as missing for holding a number that means 'no value'"
         self.notes.count(self.source, len(marks), "cell", fate, *examples)
@@ -96,10 +104,10 @@ class Numbers:
         return numbers
 
     def _parse(self, cells: pl.Series, place: Callable[[int], str]) -> pl.Series:
-        quick = cells
-        if not self.points:
+        quick, (mark, points) = cells, self._decimal
+        if not points:
             quick = cells.str.replace(".", "?", literal=True)
-            quick = quick.str.replace(",", ".", literal=True) if self.mark else quick
+            quick = quick.str.replace(",", ".", literal=True) if mark else quick
         values = quick.cast(pl.Float64, strict=False)
         if values.null_count() > cells.null_count():
             values = values.fill_null(quick.str.strip_chars().cast(pl.Float64, strict=False))
@@ -122,7 +130,8 @@ class Numbers:
         values = meanings(text)
         if len(set(values.values())) < 2:
             return next(iter(values.values()), None if text.strip() else math.nan)
-        if mark := self.mark or ("." if self.points and "." in text else None):
+        known, points = self._decimal
+        if mark := known or ("." if points and "." in text else None):
             return values[mark]
         raise DataError(
             f"{self.source}, {place(cell)}: {quoted(text)} can mean {values['.']:g} or "

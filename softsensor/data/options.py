@@ -53,8 +53,9 @@ class ReadOptions:
         for option, seconds in (("--period", self.period), ("--resample", self.resample)):
             if seconds is not None and not 0.001 <= seconds <= 366 * 86400:
                 raise ConfigError(f"{option} must be from 1ms to a year, such as 1m")
-        for role in {*self.columns, *self.lab_columns} - set(ROLES):
-            raise ConfigError(f"{role!r} is not a column's role; use one of {', '.join(ROLES)}")
+        for role in (*self.columns, *self.lab_columns):
+            if role not in ROLES:
+                raise ConfigError(f"{role!r} is not a column's role; use one of {', '.join(ROLES)}")
 
     def for_labs(self) -> "ReadOptions":
         """The settings as they apply to lab files."""

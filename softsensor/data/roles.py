@@ -3,10 +3,7 @@
 import re
 
 from softsensor.data.header import Header
-from softsensor.data.timing import (
-    When,
-    content,
-)
+from softsensor.data.timing import When, content
 from softsensor.data.words import BAD, GOOD, is_called, plain
 
 _LAB_ROLES = ("id", "revision", "point", "qualifier", "withdrawn")
@@ -47,7 +44,7 @@ def find_roles(
                 roles.setdefault(role, found[0])
     elif labs and (states := [i for i in called("quality") if holds[i] == "text"]):
         roles.setdefault("quality", states[0])
-    key = (*when, *(roles[role] for role in ("tag",) if role in roles))
+    key = (*when, roles["tag"]) if "tag" in roles else when
     for i in texts if labs else ():
         if i not in roles.values() and _tells_apart(header, i, key):
             roles.setdefault("point", i)

@@ -11,7 +11,7 @@ import numpy as np
 
 from softsensor.data.held import real_results
 from softsensor.data.labs import Result
-from softsensor.data.notes import Notes, quoted
+from softsensor.data.notes import Notes, counted, quoted
 from softsensor.tables import Array, Lab, iso
 
 _ONLY_A_LIMIT = "known only as a limit, as '<0.1' is"
@@ -56,8 +56,8 @@ def column_labs(
 
 def _note_filling(source: str, output: str, rows: int, results: int, notes: Notes) -> None:
     fate = (
-        f"of {quoted(output)} left out as held or interpolated between its {results:,} results, "
-        "which are taken as sampled when they first appear"
+        f"of {quoted(output)} left out as held or interpolated between its "
+        f"{counted(results, 'result')}, taken as sampled where each first appears"
     )
     notes.count(source, rows - results, "value", fate)
 

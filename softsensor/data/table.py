@@ -1,15 +1,13 @@
 """One table of a file, read block by block into times and numbers."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from mmap import mmap
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from softsensor.data.dates import MIDNIGHT
-from softsensor.data.formats import open_grids
 from softsensor.data.grid import Grid
 from softsensor.data.header import find_header
 from softsensor.data.layout import find_layout
@@ -33,7 +31,7 @@ class Table:
         self.layout = find_layout(self.source, self.header, options, labs)
         self.progress: Progress = lambda done: None
         self._times = Times(self.source, self._all_times, options, notes)
-        self._dates: dict[When, str | None] = {}
+        self._dates: dict[When, str | None] = {}  # the last date of the block before
         self._rows = self._unread = 0
         self._first_unread = ""
 
@@ -112,7 +110,8 @@ class Table:
 
     def _spaced(self, block: pl.DataFrame, group: Group) -> pl.DataFrame:
         """Time a table that has no time column: each row is one period after the last."""
-        rows = block.filter((pl.col("cells") > 1) | pl.col("0").is_not_null() | (block.width == 3))
+        lone = len(self.names) == 1  # in a single column, a blank line is a missing value
+        rows = block.filter((pl.col("cells") > 1) | pl.col("0").is_not_null() | lone)
         self.count(len(block) - len(rows), "empty row", "left out")
         top = [str(rows[str(i)][0]) for i in group.columns] if len(rows) and not self._rows else []
         if any(map(UNIT.fullmatch, top)) and not any(map(is_number, top)):
@@ -178,34 +177,7 @@ def _empty(rows: int, columns: int) -> Array:
 
 
 def text_of(block: pl.DataFrame, column: int) -> pl.Series:
-    return block[str(column)].cast(pl.String).str.strip_chars().replace("", None)
-
-
-def open_tables(
-    files: Sequence[Path], options: ReadOptions, notes: Notes, labs: bool, progress: Progress | None
-) -> Iterator[Table]:
-    """Each file's table; for a workbook, that of its one sheet of data or of the chosen sheets."""
-    sheet, option = (options.lab_sheet, "--lab-sheet") if labs else (options.sheet, "--sheet")
-
-    def advance(number: int, done: float) -> None:
-        if progress:
-            progress((number + done) / len(files))
-
-    for number, path in enumerate(map(Path, files)):
-        tables, faults = [], {}
-        for grid in open_grids(path, sheet, options.encoding):
-            try:
-                tables.append(Table(grid, options, notes, labs))
-            except DataError as fault:
-                faults[grid.source] = (len(grid.head), fault)
-        if not tables:
-            raise max(faults.values(), key=lambda fault: fault[0])[1]
-        if len(tables) > 1 and not sheet:
-            raise DataError(
-                f"{listed([table.source for table in tables])} all hold tables; "
-                f"choose one with {option} NAME, or all with {option} '*'"
-            )
-        notes.count(path.name, len(faults), "sheet", "left out for holding no table", *faults)
-        for table in tables:
-            table.progress = partial(advance, number)
-            yield table
+    cells = block[str(column)]
+    if cells.dtype == pl.Float64:  # the id 1042, in a typed column that has gaps
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return cells.str.strip_chars().replace("", None)

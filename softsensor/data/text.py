@@ -17,7 +17,7 @@ from softsensor.errors import DataError
 
 BLOCK_CHARACTERS = 1 << 22
 LONGEST_LINE = 1 << 20
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits: nearly any bytes fit the last
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 Split = Callable[[str, int], Iterator[Row]]  # text and the lines before it, to rows
 
@@ -35,10 +35,9 @@ def text_grid(path: Path, encoding: str | None) -> Grid:
     def blocks(after: int, width: int) -> Iterator[tuple[pl.DataFrame, float]]:
         for text, done in _chunks(path, encoding, after):
             block = None if separator == " " else _quickly(text, separator, after, width)
-            yield (
-                block_of(source, list(split(text, after)), width) if block is None else block,
-                done,
-            )
+            if block is None:
+                block = block_of(source, list(split(text, after)), width)
+            yield block, done
             after += text.count("\n")
 
     return Grid(source, head_of(source, split(start, 0)), blocks, separator)
@@ -50,9 +49,9 @@ def _encoding(path: Path) -> str:
     end = len(sample)
     while len(sample) == BLOCK_CHARACTERS and end and sample[end - 1] > 127:
         end -= 2  # not in the middle of a character
-    matches = from_bytes(sample[:end], threshold=1, cp_isolation=_ENCODINGS)
-    fitting = [name for match in matches for name in match.could_be_from_charset]
-    return min(fitting, key=_ENCODINGS.index, default="utf_8")
+    # Judged by how natural its text looks, UTF-8 with a "ΔP" would lose to cp1252. So judge none.
+    fits = from_bytes(sample[:end], steps=1, chunk_size=1, threshold=1, cp_isolation=_ENCODINGS)
+    return next((match.encoding for match in fits), "utf_8")
 
 
 def _chunks(path: Path, encoding: str, after: int) -> Iterator[tuple[str, float]]:

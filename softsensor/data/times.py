@@ -1,5 +1,6 @@
 """Columns of times, from text to seconds."""
 
+import math
 import re
 from collections.abc import Callable, Iterable
 from datetime import datetime
@@ -18,6 +19,8 @@ _CLOCK = (
     r"T?(?<h>[0-9]{1,2}):(?<m>[0-9]{2})(?::(?<s>[0-9]{2}(?:[.,][0-9]+)?))?"
     r"(?:\s*(?<half>[AaPp])\.? ?[Mm]\.?)?\s*(?<zone>(?:[A-Z]{1,5}\b)?\s*(?:[-+][0-9:]+)?)"
 )
+# The usual stamp, whose parts stand at fixed places: 2024-03-13T18:30:00Z, 13.03.2024 18:30.
+_FIXED = r"^[0-9./-]{10}[T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.0+)?)?(Z|[-+][0-9:]+)?$"
 _SERIALS = (20_000, 80_000)  # days since 1899-12-30, as spreadsheets count: 1954 to 2119
 _UNIX = (3e8, 4.2e9)  # seconds since 1970: 1979 to 2103
 # Zones whose abbreviations mean one thing. CST, IST and BST need --timezone.
@@ -54,6 +57,24 @@ def split_stamps(texts: pl.Series) -> pl.DataFrame:
     )
 
 
+def slice_stamps(texts: pl.Series) -> pl.DataFrame | None:
+    """What `split_stamps` gives, several times quicker, or None unless all texts are `_FIXED`."""
+    if not texts.str.contains(_FIXED).all():
+        return None
+
+    def digits(place: int) -> pl.Series:
+        return texts.str.slice(place, 2).cast(pl.Int32, strict=False)
+
+    second = (digits(17) * (texts.str.slice(16, 1) == ":")).fill_null(0)
+    return pl.DataFrame(
+        {
+            "date": texts.str.head(10),
+            "zone": texts.str.slice(16).str.strip_chars_start(":.0123456789").replace("", None),
+            "seconds": (digits(11) * 3600 + digits(14) * 60 + second).cast(pl.Float64),
+        }
+    )
+
+
 def is_counted_time(cell: str) -> bool:
     """Whether a number can be a time: a Unix time, a spreadsheet serial or 20240312."""
     if not re.fullmatch(r"[\d.,eE+T_ Z]+", cell):
@@ -83,9 +104,17 @@ class Times:
 
     def read(self, texts: pl.Series, title: str = "") -> pl.DataFrame:
         """`time` in seconds (null if unreadable): UTC where `zoned`, else as the clock showed."""
+        if (parts := slice_stamps(texts)) is not None:
+            return self._timed(parts, title)
         distinct = texts.drop_nulls().unique(maintain_order=True)
-        parts = split_stamps(distinct)
-        if is_half_converted(parts["date"].unique()):
+        read = self._timed(split_stamps(distinct), title)
+        if len(distinct) < len(texts):
+            read = read.with_columns(text=distinct)
+            read = texts.to_frame("text").join(read, "text", "left", maintain_order="left")
+        return read.select("time", pl.col("zoned").fill_null(False))
+
+    def _timed(self, parts: pl.DataFrame, title: str) -> pl.DataFrame:
+        if is_half_converted(parts["date"].unique().drop_nulls()):
             raise DataError(
                 f"{self.source}: only dates up to the 12th are stored as dates, so a spreadsheet "
                 "has probably swapped their day and month; use the original export"
@@ -96,16 +125,8 @@ class Times:
         parts = parts.with_columns(zone=pl.when(pl.col("day").is_not_null()).then("zone"))
         offset = _mapped(parts["zone"], self._offset)
         start, unix = self._counted(parts) if parts["day"].has_nulls() else (parts["day"], False)
-        table = pl.DataFrame(
-            {
-                "text": distinct,
-                "time": start + parts["seconds"] - offset.fill_null(0),
-                "zoned": offset.is_not_null() | unix,
-            }
-        )
-        if len(distinct) < len(texts):
-            table = texts.to_frame("text").join(table, "text", "left", maintain_order="left")
-        return table.select("time", pl.col("zoned").fill_null(False))
+        time = start + parts["seconds"] - offset.fill_null(0)
+        return pl.DataFrame({"time": time, "zoned": offset.is_not_null() | unix})
 
     def _counted(self, parts: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
         number = pl.col("date").str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
@@ -151,7 +172,8 @@ class Times:
 
     def _offset(self, zone: str) -> float:
         if hours := re.fullmatch(r"(?:UTC|GMT)?\s*([-+])(1[0-4]|0?\d):?([0-5]\d)?", zone):
-            return int(hours[1] + "1") * (int(hours[2]) * 3600 + int(hours[3] or 0) * 60)
+            sign = -1 if hours[1] == "-" else 1
+            return sign * (int(hours[2]) * 3600 + int(hours[3] or 0) * 60)
         if (offset := _abbreviations(self.options.timezone).get(zone)) is not None:
             return offset
         raise DataError(
@@ -184,6 +206,6 @@ def parse_time(text: str, options: ReadOptions) -> float:
             f"{quoted(text)} is not a time; write it as 2024-03-12 or 2024-03-12T06:00"
         )
     time = float(to_utc(stamps, source, options, Notes())[0])
-    if time != time:
+    if math.isnan(time):
         raise ConfigError(f"{source} falls in a clock change; add its offset, such as +01:00")
     return time

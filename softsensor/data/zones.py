@@ -60,8 +60,9 @@ def to_utc(
                 )
             fate = "left out" if choice == "drop" else f"taken as the {choice} of the two"
             notes.count(source, len(rows), "time", f"in the hour the clocks repeat {fate}")
-            settled = {"first": times[rows], "second": second[rows]}.get(choice, np.nan * rows)
-        times[rows] = settled
+            times[rows] = {"first": times[rows], "second": second[rows], "drop": np.nan}[choice]
+        else:
+            times[rows] = settled
     return times[forward]
 
 

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -56,3 +57,19 @@ def test_a_refusal_leaves_the_old_output(save, options, cause):
 def test_options_load_without_the_heavy_libraries():
     code = "import sys, softsensor.cli.convert; print({'numpy', 'polars'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("options", ["--as labs --column time=B", "--lab-column time=B"])
+def test_inspect_reads_labs_as_convert_does(save, tmp_path, options):
+    (file,) = save("A,B,C4", "2024-07-01 12:00,2024-07-02 12:00,1.5")
+    shown = CliRunner().invoke(main, ["inspect", str(file), *options.split()]).output
+    written = convert(file, "--out", tmp_path / "clean.csv", *options.split()).output
+    assert "1 lab result, sampled from 2024-07-02" in shown
+    assert "1 lab result sampled from 2024-07-02" in written
+
+
+def test_inspect_gives_the_format_of_the_file(monkeypatch):
+    monkeypatch.setattr("softsensor.backtest.report.page.FORMAT_VERSION", 99, raising=False)
+    monkeypatch.setattr("softsensor.model.bundle.FORMAT_VERSION", 99)
+    file = Path(__file__).parents[1] / "formats/bundle-1.bundle"
+    assert "Bundle format: 1\n" in CliRunner().invoke(main, ["inspect", str(file)]).output

@@ -79,6 +79,17 @@ def test_resampling_holds_values_but_never_looks_ahead(save):
     assert frames.times[[0, -2, -1]].tolist() == [60, 3720, 86400]
 
 
+def test_resampling_treats_repeated_times_as_joining_does(save):
+    early = save("time,a", f"{iso(0)},1", f"{iso(60)},2", f"{iso(120)},", name="early.csv")
+    late = save("time,a", f"{iso(60)},9", f"{iso(120)},3", name="late.csv")
+    frames, notes = read_frames(early + late, ReadOptions(resample=60))
+    assert frames.values.tolist() == [[1], [2], [3]]
+    assert f"same tag and time ('a' at {iso(60)})" in " ".join(notes)
+    no_seconds = save("time,a", *(f"{iso(60 * (row // 4))},{row}" for row in range(12)))
+    with pytest.raises(DataError, match="--keep-first"):
+        read_frames(no_seconds, ReadOptions(resample=60))
+
+
 def test_tags_and_times_can_be_chosen_and_renamed(save):
     file = save("time,U2.TI1,TI2,TI3,F [t/h],P", *(f"{iso(t)},1,2,3,4,5" for t in range(6)))
     options = ReadOptions(

@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 
 from softsensor.data import ReadOptions, read_history, read_labs, write_labs, write_table
@@ -186,3 +187,9 @@ def test_a_result_after_midnight_is_reported_the_next_day(save):
 def test_outputs_are_told_apart_under_unusual_names(save, title, names):
     file = save(f"time,{title},value", f"{T0},{names[0]},1", f"{T8},{names[1]},2")
     assert [lab.output for lab in read_labs(file)[0]] == names
+
+
+def test_ids_stored_as_floats_are_those_of_a_text_export(tmp_path):
+    table = {"id": [1042.0, np.nan], "Sampled": [iso(0), iso(86400)], "C4": [1.5, 2.5]}
+    pl.DataFrame(table).write_parquet(tmp_path / "a.parquet")
+    assert [lab.id for lab in read_labs([tmp_path / "a.parquet"])[0]] == ["1042", iso(86400)]

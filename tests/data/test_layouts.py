@@ -2,6 +2,7 @@
 
 import zipfile
 from datetime import UTC, datetime
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -141,6 +142,11 @@ def test_encodings_and_line_ends_do_not_matter(save, encoding, end):
     np.testing.assert_array_equal(frames.values, VALUES)
 
 
+@pytest.mark.parametrize("name", ["ΔP", "€", "温度"])
+def test_utf_8_is_never_taken_for_another_encoding(save, name):
+    assert read_frames(save(f"time,{name},b", *ROWS))[0].tags[0] == name
+
+
 def test_another_encoding_can_be_named(save):
     file = save("time,Расход,b", *ROWS, encoding="cp1251")
     assert read_frames(file, ReadOptions(encoding="cp1251"))[0].tags[0] == "Расход"
@@ -165,8 +171,17 @@ def test_parquet_keeps_its_types(tmp_path):
     assert_right(read_frames([tmp_path / "a[1].parquet"])[0])
 
 
+def test_parquet_in_single_precision_keeps_its_sentinels(tmp_path):
+    table = pl.DataFrame({"time": [A, B, C], "TI101": [81.5, -999.9, -0.125]})
+    table = table.with_columns(FI102=np.array(VALUES)[:, 1]).cast({pl.Float64: pl.Float32})
+    table.write_parquet(tmp_path / "a.parquet")
+    assert_right(read_frames([tmp_path / "a.parquet"])[0])
+
+
 def workbook(path, **sheets):
     def cell(value):
+        if isinstance(value, tuple):  # a place, such as B7, and a number
+            return '<c r="{}"><v>{}</v></c>'.format(*value)
         if isinstance(value, str):
             return f'<c t="inlineStr"><is><t>{value}</t></is></c>'
         return f"<c><v>{value}</v></c>"
@@ -198,6 +213,43 @@ SHEET = [
 
 def test_the_one_sheet_with_a_table_is_read(tmp_path):
     assert_right(read_frames(workbook(tmp_path / "a.xlsx", Notes=[["Hello"]], Data=SHEET))[0])
+
+
+def test_a_stray_cell_far_from_the_table_changes_nothing(tmp_path):
+    frames, notes = read_frames(workbook(tmp_path / "a.xlsx", Data=[*SHEET, [("CV20000", 7)]]))
+    assert_right(frames)
+    assert "not used: 'unnamed column 100'" in " ".join(notes)
+    assert "1 empty row left" in " ".join(notes)  # the rows between were passed over, not read
+
+
+def test_a_sheet_too_large_to_load_is_refused_with_its_cause(tmp_path):
+    with pytest.raises(DataError, match="stray cell"):
+        read_frames(workbook(tmp_path / "a.xlsx", Data=[*SHEET, [("XFD1048576", 7)]]))
+
+
+def test_an_old_excel_workbook_is_read():
+    """The file is CLEAN with its times as date cells, written by xlwt."""
+    assert_right(read_frames([Path(__file__).with_name("export.xls")])[0])
+
+
+def test_an_opendocument_workbook_is_read(tmp_path):
+    def cells(kind, attribute, *values):
+        cell = '<table:table-cell office:value-type="{}" office:{}="{}"/>'
+        return "".join(cell.format(kind, attribute, v) if v else gap(1) for v in values)
+
+    gap = '<table:table-cell table:number-columns-repeated="{}"/>'.format
+    rows = [cells("string", "string-value", "Date", "Time", "TI101", "FI102")] + [
+        cells("date", "date-value", row[:10])
+        + cells("time", "time-value", f"PT{row[11:13]}H00M00S")
+        + cells("float", "value", *row.split(",")[1:])
+        for row in ROWS
+    ]
+    table = "".join(f"<table:table-row>{row}{gap(16000)}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="Data">{table}</table:table>')
+    assert_right(read_frames([tmp_path / "a.ods"])[0])
 
 
 def test_two_sheets_of_data_need_a_choice(tmp_path):

@@ -1,12 +1,14 @@
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from softsensor.data import ReadOptions, parse_duration, parse_time, read_frames, read_history
 from softsensor.data.durations import format_duration
+from softsensor.data.times import slice_stamps, split_stamps
 from softsensor.errors import ConfigError, DataError, SoftsensorError
 
 BERLIN = ReadOptions(timezone="Europe/Berlin")
@@ -196,3 +198,14 @@ def test_an_unclear_duration_is_refused(text):
 def test_a_duration_reads_back(milliseconds):
     seconds = milliseconds / 1000
     assert parse_duration(format_duration(seconds)) == pytest.approx(seconds, abs=1e-6)
+
+
+@given(
+    st.lists(st.datetimes(datetime(1950, 1, 1), datetime(2100, 1, 1)), min_size=1, max_size=5),
+    st.sampled_from(["%Y-%m-%dT", "%d.%m.%Y ", "%m/%d/%Y "]),
+    st.sampled_from(["%H:%M", "%H:%M:%S", "%H:%M:%S.000"]),
+    st.sampled_from(["", "Z", "+05:30", "-0800", "+01"]),
+)
+def test_slicing_stamps_agrees_with_parsing_them(times, date, clock, zone):
+    texts = pl.Series([time.strftime(date + clock + zone) for time in times])
+    assert slice_stamps(texts).equals(split_stamps(texts))
