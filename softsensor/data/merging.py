@@ -1,7 +1,7 @@
 """Pieces of history, from any number of files and in any order, as one table of frames."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,14 @@ class Piece(NamedTuple):
     values: Array
 
 
+@dataclass
+class _Clashes:
+    """Values that differ from an earlier one for the same tag and time."""
+
+    count: int = 0
+    first: str = ""
+
+
 def is_wanted(times: Array, options: ReadOptions) -> NDArray[np.bool_]:
     wanted = np.full(len(times), not options.keep_times)
     for start, end in options.keep_times:
@@ -37,29 +45,46 @@ def merge(pieces: list[Piece], options: ReadOptions, notes: Notes) -> Frames:
     """Empties `pieces` as it goes, to free them. The first value for a tag and time stands."""
     tags = tuple(dict.fromkeys(tag for piece in pieces for tag in piece.tags))
     times = _union(pieces)
+    recorded, clashes = sum(piece.values.size for piece in pieces), _Clashes()
     if options.resample and len(times):
-        return _resample(pieces, times, tags, options, notes)
+        frames = _resample(pieces, times, tags, options, notes, clashes)
+    else:
+        times = _wanted_times(times, options, notes)
+        _check_size(len(times), len(tags), recorded)
+        if 2 * recorded < len(times) * len(tags):
+            sparse = "tags have their own times, so most cells are empty; --resample fills them"
+            notes.say("", sparse)
+        frames = Frames(times, tags, _fill(pieces, times, tags, options, notes, clashes))
+    if clashes.count > max(recorded // 5, 2 * len(tags)) and not options.keep_first:
+        raise DataError(
+            f"{clashes.first} has more than one value, as {clashes.count:,} others have. The times "
+            "may lack their seconds or AM and PM, or a column may name the tag "
+            "(--column tag=NAME); to use the first of each, give --keep-first"
+        )
+    return frames
+
+
+def _wanted_times(times: Array, options: ReadOptions, notes: Notes) -> Array:
     wanted = is_wanted(times, options)
     notes.count("", int((~wanted).sum()), "frame", "left out by --keep-times or --exclude-times")
     times = times[wanted]
     if len(times) > 2 and (gaps := np.diff(times)).max() > max(0.9 * gaps.sum(), 180 * 86400):
         start, end = map(iso, times[gaps.argmax() :][:2])
         notes.say("", f"nothing is recorded from {start} to {end}; check for a mistyped year")
-    recorded = sum(piece.values.size for piece in pieces)
-    _check_size(len(times), len(tags), recorded)
-    if 2 * recorded < len(times) * len(tags):
-        notes.say("", "tags have their own times, so most cells are empty; --resample fills them")
-    return Frames(times, tags, _fill(pieces, times, tags, options, notes))
+    return times
 
 
 def _fill(
-    pieces: list[Piece], times: Array, tags: tuple[str, ...], options: ReadOptions, notes: Notes
+    pieces: list[Piece],
+    times: Array,
+    tags: tuple[str, ...],
+    options: ReadOptions,
+    notes: Notes,
+    clashes: _Clashes,
 ) -> Array:
     """The table of values. A row is first written when a piece reaches it, as pieces are freed."""
     columns = {tag: i for i, tag in enumerate(tags)}
-    recorded = sum(piece.values.size for piece in pieces)
     values, started = np.empty((len(times), len(columns))), np.zeros(len(times), bool)
-    clashes, example = 0, ""
     while pieces:
         piece = pieces.pop(0)
         places = np.array([columns[tag] for tag in piece.tags])
@@ -77,14 +102,8 @@ def _fill(
                 place = f"{quoted(piece.tags[column])} at {iso(times[rows[row]])}"
                 fate = "left out for differing from an earlier value for the same tag and time"
                 notes.count(piece.source, len(differ), "value", fate, place)
-                clashes += len(differ)
-                example = example or f"{piece.source}: {place}"
-    if clashes > max(recorded // 5, 2 * len(columns)) and not options.keep_first:
-        raise DataError(
-            f"{example} has more than one value, as {clashes:,} others have. The times may lack "
-            "their seconds or AM and PM, or a column may name the tag (--column tag=NAME); "
-            "to use the first of each, give --keep-first"
-        )
+                clashes.count += len(differ)
+                clashes.first = clashes.first or f"{piece.source}: {place}"
     return values
 
 
@@ -124,7 +143,12 @@ def _check_size(rows: int, columns: int, recorded: int) -> None:
 
 
 def _resample(
-    pieces: list[Piece], recorded: Array, tags: tuple[str, ...], options: ReadOptions, notes: Notes
+    pieces: list[Piece],
+    recorded: Array,
+    tags: tuple[str, ...],
+    options: ReadOptions,
+    notes: Notes,
+    clashes: _Clashes,
 ) -> Frames:
     """Frames at even times, each with every tag's latest record, so none looks ahead."""
     step = options.resample or 0
@@ -137,7 +161,7 @@ def _resample(
     times = times[is_wanted(times, options)]
     values = np.full((len(times), len(tags)), np.nan)
     for column, tag in enumerate(tags):
-        when, held = _records(pieces, tag, options, notes)
+        when, held = _records(pieces, tag, options, notes, clashes)
         latest = np.searchsorted(when, times, "right") - 1
         values[latest >= 0, column] = held[latest[latest >= 0]]
     if 4 * np.isnan(values).sum() > values.size:
@@ -148,7 +172,7 @@ def _resample(
 
 
 def _records(
-    pieces: list[Piece], tag: str, options: ReadOptions, notes: Notes
+    pieces: list[Piece], tag: str, options: ReadOptions, notes: Notes, clashes: _Clashes
 ) -> tuple[Array, Array]:
     """One tag's times, in order and each once, and its values."""
     own = [piece for piece in pieces if tag in piece.tags]
@@ -158,4 +182,4 @@ def _records(
         return times, values
     series = [Piece(own[-1].source, times, (tag,), values[:, None])]
     times, whole = _union(series), replace(options, keep_times=(), exclude_times=())
-    return times, _fill(series, times, (tag,), whole, notes)[:, 0]
+    return times, _fill(series, times, (tag,), whole, notes, clashes)[:, 0]

@@ -90,6 +90,12 @@ def test_resampling_treats_repeated_times_as_joining_does(save):
         read_frames(no_seconds, ReadOptions(resample=60))
 
 
+def test_one_chattering_tag_does_not_stop_resampling(save):
+    rows = [f"a,{iso(60 * n)},{n}" for n in range(40)] + [f"b,{iso(0)},{n}" for n in range(6)]
+    frames, _ = read_frames(save("tag,time,value", *rows), ReadOptions(resample=60))
+    assert frames.values[-1].tolist() == [39, 0]
+
+
 def test_tags_and_times_can_be_chosen_and_renamed(save):
     file = save("time,U2.TI1,TI2,TI3,F [t/h],P", *(f"{iso(t)},1,2,3,4,5" for t in range(6)))
     options = ReadOptions(
