@@ -73,11 +73,13 @@ def unfreeze(client: "Client", sensor: str | None) -> None:
 @control_options
 def export(client: "Client", sensor: str | None, out: Path) -> None:
     """Write the live model as a bundle."""
-    from softsensor.model.bundle import write_whole
+    from softsensor.errors import BundleError
+    from softsensor.files import replacing
 
     check_destination(out)
     reply = client.request("export", sensor=sensor)
-    write_whole(out, reply["bundle"])
+    with replacing(out, BundleError) as file:
+        file.write(reply["bundle"])
     _tell(reply, f"wrote {out}")
 
 

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from uuid import uuid4
 
 import numpy as np
 import polars as pl
 
 from softsensor.errors import DataError
+from softsensor.files import replacing
 from softsensor.tables import Lab
 
 # A spreadsheet runs a cell that starts like this. An apostrophe in front keeps it text; text that
@@ -62,16 +62,5 @@ def write_columns(path: Path, columns: Mapping[str, np.ndarray | pl.Series]) -> 
             for name, column in columns.items()
         }
     )
-    if path.exists() and not path.is_file() and not path.is_dir():
-        with path.open("wb") as device:  # /dev/stdout or a pipe: there is nothing to replace
-            table.write_csv(device)
-        return
-    draft = path.resolve().with_name(f".{uuid4().hex}.part")
-    try:
-        with draft.open("wb") as file:
-            table.write_csv(file)
-        draft.replace(path.resolve())
-    except OSError as error:
-        raise DataError(f"cannot write {path}: {error.strerror or error}") from None
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path, DataError) as file:
+        table.write_csv(file)

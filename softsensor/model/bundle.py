@@ -5,13 +5,13 @@ MessagePack as `codec` writes it.
 """
 
 import hashlib
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from softsensor.errors import BundleError
+from softsensor.files import replacing
 from softsensor.model.codec import pack, stored, unpack
 from softsensor.model.output import OutputModel
 from softsensor.model.samples import Samples
@@ -87,8 +87,8 @@ class Bundle:
         return bundle
 
     def save(self, path: str | Path) -> None:
-        """A reader sees the old file or the new one, never a part."""
-        write_whole(Path(path), self.to_bytes())
+        with replacing(Path(path), BundleError) as file:
+            file.write(self.to_bytes())
 
     @classmethod
     def load(cls, path: str | Path) -> "Bundle":
@@ -98,17 +98,3 @@ class Bundle:
         if path.stat().st_size > MAX_BYTES:
             raise BundleError(f"{path} is larger than the {MAX_BYTES >> 30} GB a bundle may be")
         return cls.from_bytes(path.read_bytes(), str(path))
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise BundleError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        partial.unlink(missing_ok=True)
