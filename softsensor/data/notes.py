@@ -47,7 +47,7 @@ def _sentence(noun: str, text: str, note: _Note) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(names: list[str], most: int = 12) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from softsensor.data.notes import counted
 from softsensor.errors import DataError
 from softsensor.model.samples import CENSORING, Samples
 from softsensor.model.tags import Tags
@@ -40,7 +41,7 @@ def labs_by_output(labs: Iterable[Lab], frames: Frames, until: float) -> dict[st
     """The latest revision of each lab known by `until`, by output and in order of sample time."""
     if len(frames) < 3:
         before = f" before {iso(until)}" if np.isfinite(until) else ""
-        raise DataError(f"there are only {len(frames)} frames{before}; training needs a history")
+        raise DataError(f"training needs a history, not {counted(len(frames), 'frame')}{before}")
     known = [lab for lab in labs if lab.known_by(until)]
     by_output: dict[str, list[Lab]] = {lab.output: [] for lab in known}
     start, end = frames.times[[0, -1]]
@@ -64,8 +65,8 @@ def labs_by_output(labs: Iterable[Lab], frames: Frames, until: float) -> dict[st
 def _require(name: str, count: int, where: str) -> None:
     if count < FEWEST_LABS:
         raise DataError(
-            f"{name} has {count} usable lab results {where}, and training needs {FEWEST_LABS}; "
-            "give a longer history, check that both files use one time zone, "
+            f"{name} has {counted(count, 'usable lab result')} {where}, and training needs "
+            f"{FEWEST_LABS}; give a longer history, check that both files use one time zone, "
             "or leave this output out with --outputs"
         )
 
@@ -83,7 +84,7 @@ def match_all(
         found = matches.found[rows]
         _require(name, found.sum(), "at times with frames and a running unit")
         if not found.all():
-            count = (~found).sum()
-            warnings.append(f"{name}: {count} labs fall in gaps or stops, and were left out.")
+            count = counted((~found).sum(), "lab")
+            warnings.append(f"{name}: left out {count} in gaps or stops.")
         lessons.append(Lessons(name, samples, reported, matches.doubts[rows])[found])
     return lessons

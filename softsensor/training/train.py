@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from softsensor.data.notes import counted
 from softsensor.model.bundle import MEMORY_LABS, Bundle
 from softsensor.model.output import OutputModel
 from softsensor.model.samples import Samples
@@ -142,12 +143,12 @@ def _fit(
         sound[:] = True
     # The first labs come before the windows have filled, which is nobody's fault.
     elif faulty := (~sound[lessons.samples.times > lessons.samples.times[0] + windows.reach]).sum():
-        warnings.append(f"{name}: {faulty} labs were left out for faulty inputs.")
+        warnings.append(f"{name}: left out {counted(faulty, 'lab')} for faulty inputs.")
     later, plausible = lessons[cut:][sound[cut:]], believable(lessons.samples.values)
     scored = plausible[cut:][sound[cut:]]
     if not plausible.all():
-        count = (~plausible).sum()
-        warnings.append(f"{name}: {count} labs lie far outside the rest; check them for typos.")
+        count = counted((~plausible).sum(), "lab")
+        warnings.append(f"{name}: found {count} far outside the rest; check for typos.")
     trial = hold_out(model, later.samples, later.reported, scored | ~scored.any())
     fitted = fitted_error(model, lessons[:cut].preferring((sound & plausible)[:cut]))
     warnings += gap(model, fitted, trial.metrics["rmse"])

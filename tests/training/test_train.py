@@ -68,7 +68,7 @@ def test_a_mistyped_lab_is_named_and_does_not_set_the_scale():
 @pytest.mark.parametrize(
     "frames, labs, message",
     [
-        (FRAMES.rows(0, 2), LABS, "only 2 frames"),
+        (FRAMES.rows(0, 2), LABS, "not 2 frames"),
         (FRAMES, [], "no lab results"),
         (FRAMES, LABS[:9], "pentane has 9 usable lab results"),
         (replace(FRAMES, times=TIMES + 1e6), LABS, "one time zone"),
@@ -106,3 +106,10 @@ def test_an_option_beside_a_recipe_wins():
     assert (options.units, options.search, options.optimizer) == (25, "all", "woa")
     grid = TrainOptions(recipe="grid", units=25)
     assert grid.grid_units == (25,) and len(grid.grid_spreads) > 1
+
+
+def test_a_lab_in_a_gap_is_left_out_and_counted():
+    labs = [lab for lab in LABS if not LABS[30].sampled_at < lab.sampled_at <= LABS[34].sampled_at]
+    kept = (LABS[30].sampled_at > TIMES) | (LABS[34].sampled_at < TIMES)
+    bundle = train(Frames(TIMES[kept], FRAMES.tags, FRAMES.values[kept]), labs, PLAIN)
+    assert "pentane: left out 1 lab in gaps or stops." in bundle.report["warnings"]
