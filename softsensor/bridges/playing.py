@@ -66,7 +66,8 @@ def play(
 
 
 def _fed(sensors: Message, frames: Frames) -> Message:
-    fed = {name: each for name, each in sensors.items() if each["inputs"].keys() & {*frames.tags}}
+    tags = set(frames.tags)
+    fed = {name: each for name, each in sensors.items() if not tags.isdisjoint(each["inputs"])}
     if not fed:
         inputs = {name for each in sensors.values() for name in each["inputs"]}
         raise DataError(f"no sensor uses any of these tags; they take {some(inputs)}. See --alias")

@@ -3,8 +3,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from softsensor.client import Client, Message
 
 SILENCE = 10.0  # seconds without a heartbeat before the runtime counts as lost
+UNDER_WAY = 0.3  # seconds that a recording waits, at its end, for what has already been published
 
 
 @click.command()
@@ -37,39 +37,69 @@ def watch(
     duration: float,
 ) -> None:
     """Show or record the predictions and events of a running process, until Ctrl-C."""
+    sensors = client.status(sensor)["sensors"] if out or sensor else {}
+    show: Callable[..., str] = json.dumps if as_json else _line
+    if out:
+        if len(sensors) > 1:
+            raise ConfigError("a file holds one sensor; choose it with --sensor")
+        ((sensor, status),) = sensors.items()
+        messages = _messages(client, sensor, "block", duration)
+        _record(messages, show, out, list(status["outputs"]), count or math.inf)
+    else:
+        _show(_messages(client, sensor, "prediction", duration), show, count or math.inf)
+
+
+def _show(messages: Iterator["Message"], show: Callable[..., str], count: float) -> None:
+    for message in messages:
+        if message.get("kind") != "heartbeat":
+            click.echo(show(message))
+        if not (count := count - ("kind" not in message)):
+            return
+
+
+def _record(
+    messages: Iterator["Message"],
+    show: Callable[..., str],
+    out: Path,
+    outputs: list[str],
+    count: float,
+) -> None:
     from softsensor.bridges.recording import recording
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sensors = client.status(sensor)["sensors"] if out or sensor else {}
-    with ExitStack() as stack, suppress(KeyboardInterrupt):
-        record = None
-        if out:
-            if len(sensors) > 1:
-                raise ConfigError("a file holds one sensor; choose it with --sensor")
-            check_destination(out)
-            ((sensor, status),) = sensors.items()
-            record = stack.enter_context(recording(out, list(status["outputs"])))
-        seen = 0
-        for message in _messages(client, sensor, duration):
-            if record and "kind" not in message:
-                record(message)
-            else:
-                click.echo(json.dumps(message) if as_json else _line(message))
-            if (seen := seen + ("kind" not in message)) == count:
-                break
+    check_destination(out)
+    with recording(out, outputs, count) as recorder:
+        for message in messages:
+            recorder.take(message)
+            if message.get("kind", "heartbeat") != "heartbeat":
+                click.echo(show(message))
+            if not recorder.room:
+                return
 
 
-def _messages(client: "Client", sensor: str | None, duration: float) -> Iterator["Message"]:
+def _messages(
+    client: "Client", sensor: str | None, topic: str, duration: float
+) -> Iterator["Message"]:
+    """Until the time is up or a signal comes; then a recording still gets what has arrived."""
     from softsensor.bridges.outbound import follow
 
-    subscription = client.subscribe(sensor, ("prediction", "event"))
+    subscription, stop = client.subscribe(sensor, (topic, "event")), threading.Event()
+
+    def finish(number: int, _: object) -> None:
+        stop.set()
+        signal.signal(number, signal.default_int_handler)  # a second one ends it at once
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, finish)
     click.echo("Watching.", err=True)
     deadline = time.monotonic() + duration
-    for message in follow(subscription, SILENCE, threading.Event()):
-        if time.monotonic() > deadline:
-            return
-        if message and message.get("kind") != "heartbeat":
+    for message in follow(subscription, SILENCE, stop):
+        if message:
             yield message
+        if time.monotonic() > deadline:
+            break
+    deadline = time.monotonic() + UNDER_WAY
+    while topic == "block" and (left := subscription.receive(max(deadline - time.monotonic(), 0))):
+        yield left
 
 
 def _line(message: "Message") -> str:

@@ -1,15 +1,19 @@
 """`play` and `watch` with a real runtime."""
 
 import csv
+import signal
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 
+from softsensor.backtest.plant import TAGS
 from softsensor.backtest.replay import replay
 from softsensor.bridges import playing
+from softsensor.bridges.outbound import LOST
 from softsensor.bridges.recording import recording
+from softsensor.client import QUEUED_MESSAGES
 from softsensor.data import write_labs, write_table
 from softsensor.engine.settings import Settings
 from softsensor.errors import ConfigError
@@ -86,15 +90,46 @@ class Clock:
 
 def test_a_recording_is_continued_and_nothing_else_is_overwritten(tmp_path):
     file, name = tmp_path / "out.csv", "=cmd"
-    numbers = {part: {name: None} for part in ("values", "low", "high")}
-    for t in (0, 60):
-        with recording(file, [name]) as record:
-            record({"t": t, "quality": {name: "bad"}} | numbers)
+    block = {part: np.array([[9, 1.5], [9, np.nan], [9, 9]]) for part in ("values", "low", "high")}
+    block |= {"outputs": ["other", name], "quality": np.array([[0, 1], [0, 2], [0, 0]])}
+    for start in (0, 180):
+        with recording(file, [name], most=2) as recorder:
+            recorder.take(block | {"times": start + 60.0 * np.arange(3)})
     lines = [
         "time,'=cmd,'=cmd_low,'=cmd_high,'=cmd_quality",
-        "1970-01-01T00:00:00Z,,,,bad",
+        "1970-01-01T00:00:00Z,1.5,1.5,1.5,uncertain",
         "1970-01-01T00:01:00Z,,,,bad",
+        "1970-01-01T00:03:00Z,1.5,1.5,1.5,uncertain",
+        "1970-01-01T00:04:00Z,,,,bad",
     ]
     with pytest.raises(ConfigError, match="other columns"), recording(file, ["butane"]):
         pass
     assert file.read_text().splitlines() == lines
+
+
+@pytest.mark.parametrize("outage", [{"kind": LOST}, {"kind": "heartbeat", "no_data": True}])
+def test_an_outage_is_recorded_as_one_bad_row(outage, tmp_path):
+    block = {part: np.zeros((1, 1), int) for part in ("values", "low", "high", "quality")}
+    block |= {"outputs": ["butane"], "times": np.zeros(1)}
+    with recording(file := tmp_path / "out.csv", ["butane"]) as recorder:
+        for message in (outage, block, {"kind": "heartbeat"}, outage, outage):
+            recorder.take(message)
+    assert [line.split(",")[-1] for line in file.read_text().split()[1:]] == ["good", "bad"]
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="it holds a process still")
+def test_a_recorder_that_falls_far_behind_and_is_ended_loses_no_row(live, tmp_path):
+    rows, out = 3 * QUEUED_MESSAGES, tmp_path / "out.csv"
+    times, usual = 1.9e9 + np.arange(rows) / 10, [usual for usual, _ in TAGS.values()]
+    live.subscription.close()
+    call = [sys.executable, "-m", "softsensor", "watch", "--out", out]
+    call += ["--predictions", live.predictions, "--control", live.control]
+    with subprocess.Popen(call, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as watch:
+        try:
+            assert watch.stderr.readline().strip() == b"Watching."
+            watch.send_signal(signal.SIGSTOP)
+            playing.play(live.client, Frames(times, tuple(TAGS), np.tile(usual, (rows, 1))), [])
+        finally:
+            watch.send_signal(signal.SIGCONT)
+            watch.terminate()
+    assert watch.returncode == 0 and out.read_text().count("\n") == rows + 1
