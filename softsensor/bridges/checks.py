@@ -4,11 +4,14 @@ import time
 from collections.abc import Collection, Iterable, Iterator
 from typing import Literal, NamedTuple
 
+import zmq
+
 from softsensor.bridges.config import Runtime
 from softsensor.bridges.directory import Directory
 from softsensor.client import Message
 from softsensor.errors import NoAnswer, Refused
 from softsensor.tables import iso
+from softsensor.wire.endpoints import connect, new_socket
 
 CLOCK_SECONDS = 5.0  # clocks further apart than this are not being kept in step
 
@@ -37,8 +40,12 @@ def check_runtime(
     outputs: Iterable[str] = (),
     period: float | None = None,
     frame_time: float | None = None,
+    listens: bool = False,
 ) -> Iterator[Finding]:
-    """`frame_time` is that of the next frame, if it will not be by our clock."""
+    """`frame_time` is that of the next frame, if it will not be by our clock.
+
+    A bridge that `listens` passes on predictions.
+    """
     try:
         with runtime.connect() as client:
             status = client.status()
@@ -56,6 +63,31 @@ def check_runtime(
             yield Finding("problem", str(error))
     if tags:
         yield from _check_tags(sensors, set(tags), period, frame_time or time.time())
+        yield _check_frames(runtime)
+    if listens:
+        yield _check_predictions(runtime)
+
+
+def _check_frames(runtime: Runtime) -> Finding:
+    """No frame is sent: an `immediate` socket is writable only once it has been let in."""
+    with zmq.Context() as context, new_socket(context, zmq.PUSH, runtime.frames) as socket:
+        socket.immediate = True
+        if keys := runtime.load_keys():
+            keys.apply(socket)
+        connect(socket, runtime.frames)
+        if socket.poll(int(1000 * runtime.timeout), zmq.POLLOUT):
+            return Finding("ok", f"frames are taken at {runtime.frames}")
+    fix = "check `frames` in [runtime]" + ", and that our key has the write role" * bool(keys)
+    return Finding("problem", f"no frames are taken at {runtime.frames}; {fix}")
+
+
+def _check_predictions(runtime: Runtime) -> Finding:
+    try:
+        with runtime.connect() as client, client.subscribe():
+            return Finding("ok", f"predictions come from {runtime.predictions}")
+    except NoAnswer:
+        fix = "check `predictions` in [runtime]"
+        return Finding("problem", f"nothing is published at {runtime.predictions}; {fix}")
 
 
 def _check_tags(

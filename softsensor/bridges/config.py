@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from softsensor import wire
 from softsensor.client import Client, ClientKeys
@@ -13,6 +13,12 @@ from softsensor.strict import File, Seconds, Strict, read_toml
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Period = Annotated[Seconds, Field(ge=0.05)]
+ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+
+
+def short_for(key: str) -> BeforeValidator:
+    """Text may stand for a table with this key alone."""
+    return BeforeValidator(lambda given: {key: given} if isinstance(given, str) else given)
 
 
 class Runtime(Strict):
@@ -29,9 +35,12 @@ class Runtime(Strict):
             raise ValueError("give both `key`, our secret key, and `server_key`, the runtime's")
         return self
 
+    def load_keys(self) -> ClientKeys | None:
+        return ClientKeys.load(self.key, self.server_key) if self.key and self.server_key else None
+
     def connect(self, timeout: float | None = None) -> Client:
-        keys = ClientKeys.load(self.key, self.server_key) if self.key and self.server_key else None
-        return Client(self.frames, self.predictions, self.control, keys, timeout or self.timeout)
+        endpoints = self.frames, self.predictions, self.control
+        return Client(*endpoints, self.load_keys(), timeout or self.timeout)
 
 
 class Login(Strict):

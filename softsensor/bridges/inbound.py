@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from softsensor.bridges.config import Runtime
-from softsensor.errors import NoAnswer
+from softsensor.errors import NoAnswer, Refused
 from softsensor.logs import Throttle
 
 SEND_SECONDS = 1.0  # a frame that cannot leave within this is dropped, not sent late
@@ -58,7 +58,7 @@ class Sender:
         self.seq += 1
         try:
             self._client.send(frame.t, values, flagged or None, self.seq, self._source)
-        except NoAnswer as error:
+        except (NoAnswer, Refused) as error:
             self._throttle.warn("frames_dropped", reason=str(error))
             return False
         return True

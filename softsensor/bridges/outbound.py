@@ -2,18 +2,40 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+from softsensor.bridges.config import Runtime
 from softsensor.client import Message, Subscription
+from softsensor.logs import Throttle
 
 LOOK_SECONDS = 0.1
 LOST = "runtime_lost"
 
 
+class Listener:
+    """Passes on each message of a runtime, and knows whether that is alive."""
+
+    def __init__(self, runtime: Runtime, take: Callable[[Message], None]) -> None:
+        self._runtime, self._take = runtime, take
+        self.alive: set[str] = set()  # sensors
+
+    def run(self, stop: threading.Event) -> None:
+        throttle = Throttle()
+        with self._runtime.connect() as client:
+            subscription = client.subscribe(topics=("prediction", "event"), wait=False)
+            for message in filter(None, follow(subscription, self._runtime.timeout, stop)):
+                if message.get("kind") == LOST:
+                    self.alive.discard(message["sensor"])
+                    throttle.warn(LOST, sensor=message["sensor"])
+                elif message.get("kind") == "heartbeat":
+                    self.alive.add(message["sensor"])
+                self._take(message)
+
+
 def follow(
     subscription: Subscription, timeout: float, stop: threading.Event
 ) -> Iterator[Message | None]:
-    """Predictions and events, with None in quiet moments. It must include events.
+    """What is subscribed to, which must include events, with None in quiet moments.
 
     A sensor that sends nothing for `timeout`, not even a heartbeat, gets a `runtime_lost` event
     and a bad prediction in the place of its last one.
@@ -26,7 +48,7 @@ def follow(
         now = time.monotonic()
         if message:
             heard[message["sensor"]] = now
-            if "kind" not in message:
+            if "kind" not in message and "times" not in message:
                 latest[message["sensor"]] = message, now
         yield message
         if now >= next_look:

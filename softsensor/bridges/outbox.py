@@ -1,9 +1,9 @@
 """Labs on their way to the runtime. Each stays on the disk until it has a receipt."""
 
 import json
-import re
 import threading
 import time
+from itertools import takewhile
 from typing import Literal
 
 from pydantic import ValidationError
@@ -20,10 +20,13 @@ from softsensor.wire.control import LabResult
 
 MOST_WAITING = 100_000  # beyond this, the output with the most loses its oldest
 RETRY_SECONDS = 30.0  # after a refusal, which takes a person or a freed disk to cure
-ANSWER_SECONDS = 5.0
+ANSWER_SECONDS, LOOK_SECONDS = 5.0, 0.2
+AT_ONCE = 100  # labs crossed off with one write to the disk; after a crash they are sent again
 
 # Which revisions in the runtime a lab replaces, beside lower ones.
 Overrule = Literal["none", "equal", "any"]
+# A conflict with an equal revision is `rejected`, and one with a higher is a `duplicate`.
+OVERRULED = {"none": (), "equal": ("rejected",), "any": ("rejected", "duplicate")}
 
 
 def send_lab(client: Client, sensor: str, lab: Lab, attempts: int = 1) -> Message:
@@ -63,46 +66,49 @@ class Outbox:
             return database.execute("SELECT count(*) FROM outbox").fetchone()[0]
 
     def deliver(self, stop: threading.Event) -> None:
-        """Send labs until told to stop. An output that is refused does not hold up the others."""
+        """Send labs until told to stop. Outputs take turns, and one that is refused sits out."""
         with self._runtime.connect(ANSWER_SECONDS) as client:
             held_back: set[str] = set()
             retry_at = 0.0
-            while not stop.is_set():
+            while not stop.wait(LOOK_SECONDS):
                 if time.monotonic() >= retry_at:
                     held_back, retry_at = set(), time.monotonic() + RETRY_SECONDS
                     self._directory = None
                 try:
-                    for output in self._outputs() - held_back:
-                        if not self._drain(client, output, stop):
-                            held_back.add(output)
+                    while not stop.is_set() and (outputs := self._outputs() - held_back):
+                        held_back |= {o for o in outputs if not self._take_turn(client, o, stop)}
                 except NoAnswer as error:
                     self._directory = None
                     self._throttle.warn("labs_waiting", count=len(self), reason=str(error))
-                stop.wait(0.2)
 
     def _outputs(self) -> set[str]:
+        """By hops along the index, since DISTINCT would read every lab that waits."""
+        found = [""]
         with self._state.transaction() as database:
-            return {row[0] for row in database.execute("SELECT DISTINCT output FROM outbox")}
+            query = "SELECT output FROM outbox WHERE output > ? ORDER BY output LIMIT 1"
+            while row := database.execute(query, found[-1:]).fetchone():
+                found += row
+        return set(found[1:])
 
-    def _oldest(self, output: str) -> tuple[int, str, Overrule] | None:
+    def _take_turn(self, client: Client, output: str, stop: threading.Event) -> bool:
+        """Send this output's oldest labs. False if the runtime refuses it for now."""
         with self._state.transaction() as database:
-            query = "SELECT key, lab, overrule FROM outbox WHERE output = ? ORDER BY key LIMIT 1"
-            return database.execute(query, [output]).fetchone()
-
-    def _drain(self, client: Client, output: str, stop: threading.Event) -> bool:
-        """False if the runtime refuses this output for now."""
-        while not stop.is_set() and (row := self._oldest(output)):
-            key, text, overrule = row
-            try:
+            query = "SELECT key, lab, overrule FROM outbox WHERE output = ? ORDER BY key LIMIT ?"
+            rows = database.execute(query, [output, AT_ONCE]).fetchall()
+        sent = []
+        try:
+            for key, text, overrule in takewhile(lambda _: not stop.is_set(), rows):
                 self._send(client, Lab(*json.loads(text)), overrule)
-            except Refused as error:
-                if self._refused.get(output) != str(error):
-                    log.error("labs_refused", output=output, reason=str(error))
-                self._refused[output] = str(error)
-                return False
-            self._refused.pop(output, None)
+                sent.append([key])
+        except Refused as error:
+            if self._refused.get(output) != str(error):
+                log.error("labs_refused", output=output, reason=str(error))
+            self._refused[output] = str(error)
+            return False
+        finally:
             with self._state.transaction() as database:
-                database.execute("DELETE FROM outbox WHERE key = ?", [key])
+                database.executemany("DELETE FROM outbox WHERE key = ?", sent)
+        self._refused.pop(output, None)
         return True
 
     def _send(self, client: Client, lab: Lab, overrule: Overrule) -> None:
@@ -110,8 +116,8 @@ class Outbox:
         sensor, output = self._directory.find(lab.output)
         lab = lab._replace(output=output)
         receipt = send_lab(client, sensor, lab)
-        if revision := _overruling_revision(receipt, overrule):
-            lab = lab._replace(revision=revision)
+        if "conflict" in receipt and receipt["state"] in OVERRULED[overrule]:
+            lab = lab._replace(revision=receipt["conflict"] + 1)
             receipt = send_lab(client, sensor, lab)
         value = None if lab.withdrawn else lab.value
         fields = {"sensor": sensor, "output": output, "id": lab.id, "revision": lab.revision}
@@ -120,11 +126,3 @@ class Outbox:
             log.warning("lab_rejected", **fields)
         else:
             log.info("lab_sent", **fields)
-
-
-def _overruling_revision(receipt: Message, overrule: Overrule) -> int | None:
-    """The revision to send instead, if the receipt says that another is in the way."""
-    equal = re.match(r"it differs from revision (\d+)", receipt["reason"])
-    higher = re.match(r"revision (\d+) already stands", receipt["reason"])
-    in_the_way = {"none": None, "equal": equal, "any": equal or higher}[overrule]
-    return int(in_the_way[1]) + 1 if in_the_way else None

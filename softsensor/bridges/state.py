@@ -12,7 +12,10 @@ from filelock import FileLock, Timeout
 
 from softsensor.errors import StoreError
 
+# With a log, a commit costs one flush. Held exclusively, it needs no shared memory.
 SCHEMA = """
+PRAGMA locking_mode = EXCLUSIVE;
+PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
 CREATE TABLE IF NOT EXISTS outbox (key INTEGER PRIMARY KEY AUTOINCREMENT, output, lab, overrule);
 CREATE INDEX IF NOT EXISTS outbox_by_output ON outbox (output, key);

@@ -20,3 +20,10 @@ def beside(*jobs: Callable[[threading.Event], None]) -> Iterator[threading.Event
             stop.set()
     for each in running:
         each.result()
+
+
+def run_together(*jobs: Callable[[threading.Event], None]) -> None:
+    """Until one of the jobs ends, or Ctrl-C."""
+    with beside(*jobs) as stop:
+        while not stop.wait(1):  # on Windows, a wait without end ignores Ctrl-C
+            pass

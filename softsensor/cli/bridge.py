@@ -35,14 +35,14 @@ def _command(function: Callable[..., None]) -> click.Command:
 def opcua(file: Path, dry_run: bool, state: Path | None, make_certificate: bool) -> None:
     """Read tags and analysers from an OPC UA server, and write predictions back."""
     _require("asyncua", "opcua")
-    from softsensor.bridges.opcua import bridge, check, session
+    from softsensor.bridges.opcua import bridge, certificate, check
     from softsensor.bridges.opcua.config import OpcuaConfig
 
     config = OpcuaConfig.load(file, state)
     if dry_run:
         _report(check.dry_run(config))
     elif make_certificate:
-        session.make_certificate(config.server)
+        certificate.make_certificate(config.server)
         click.echo(f"Wrote {config.server.certificate} and its key. Have the server trust it.")
     else:
         _serve(bridge.run, config)
@@ -53,21 +53,27 @@ def opcua(file: Path, dry_run: bool, state: Path | None, make_certificate: bool)
 def mqtt(file: Path, dry_run: bool, state: Path | None, listen: float) -> None:
     """Take frames and labs from an MQTT broker, and publish predictions and events to it."""
     _require("paho", "mqtt")
-    from softsensor.bridges.mqtt import bridge
+    from softsensor.bridges.mqtt import bridge, check
     from softsensor.bridges.mqtt.config import MqttConfig
 
     config = MqttConfig.load(file, state)
-    _report(bridge.dry_run(config, listen)) if dry_run else _serve(bridge.run, config)
+    if dry_run:
+        _report(check.dry_run(config, listen))
+    else:
+        _serve(bridge.run, config)
 
 
 @_command
 def labs(file: Path, dry_run: bool, state: Path | None) -> None:
     """Send the results in a folder of lab exports, as they appear or change."""
-    from softsensor.bridges.labs import bridge
+    from softsensor.bridges.labs import bridge, check
     from softsensor.bridges.labs.config import LabsConfig
 
     config = LabsConfig.load(file, state)
-    _report(bridge.dry_run(config)) if dry_run else _serve(bridge.run, config)
+    if dry_run:
+        _report(check.dry_run(config))
+    else:
+        _serve(bridge.run, config)
 
 
 def _require(module: str, extra: str) -> None:

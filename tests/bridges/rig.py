@@ -11,16 +11,11 @@ from pathlib import Path
 import pytest
 
 from tests.live import PATIENCE, free_ports, softsensor, wait_until
+from tests.tools import require
 
 PASSWORD = "pässword-of-the-test"
+LOGIN = {"username": "engineer", "password_env": "PASSWORD"}
 SERVER_FOLDER = Path(__file__).parent / "opcua_server"
-
-
-def require(found, what):
-    if not found:
-        end = pytest.fail if os.environ.get("SOFTSENSOR_REQUIRE_TOOLS") == "1" else pytest.skip
-        end(f"{what} is not installed; see .ci/install-bridge-tools")
-    return found
 
 
 def program(name):
@@ -108,6 +103,11 @@ class Mosquitto(Process):
         ]
         self._file.write_text("\n".join([*lines, *more, ""]))
 
+    def settings(self, **changes):
+        """A bridge's [broker] table."""
+        plain = {"host": "127.0.0.1", "port": self.port, "client_id": "bridge", "tls": False}
+        return plain | {"login": LOGIN} | changes
+
     def start(self):
         self.process = subprocess.Popen([program("mosquitto"), "-c", self._file])
         wait_until(self._listens, "mosquitto")
@@ -119,16 +119,32 @@ class Mosquitto(Process):
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
 
+def node(name):
+    return f"nsu=urn:test:plant;s={name}"
+
+
 class OpcuaServer(Process):
+    """It trusts only the certificate that a bridge makes for it here."""
+
     def __init__(self, folder, nodes):
         require((SERVER_FOLDER / "node_modules" / "node-opcua").is_dir(), "node-opcua")
         (self.port,), self.folder, self.nodes = free_ports(1), folder, nodes
         self.url = f"opc.tcp://127.0.0.1:{self.port}"
+        maker = Bridge("opcua", folder, server=self.settings(), tags={"any": node("any")})
+        assert maker.run("--make-certificate").returncode == 0
+        (trusted := folder / "pki" / "trusted" / "certs").mkdir(parents=True)
+        shutil.copy(folder / "ours.der", trusted)
 
-    def trust(self, certificate):
-        trusted = self.folder / "pki" / "trusted" / "certs"
-        trusted.mkdir(parents=True, exist_ok=True)
-        shutil.copy(certificate, trusted)
+    def settings(self, **changes):
+        """A bridge's [server] table."""
+        return {
+            "url": self.url,
+            "server_certificate": self.folder / "pki/own/certs/certificate.pem",
+            "certificate": self.folder / "ours.der",
+            "private_key": self.folder / "ours.pem",
+            "login": LOGIN,
+            "timeout": 2,
+        } | changes
 
     def start(self):
         script, nodes = SERVER_FOLDER / "server.js", json.dumps(self.nodes)

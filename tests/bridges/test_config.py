@@ -51,6 +51,11 @@ def test_a_mistake_is_named_and_no_password_is_repeated(kind, old, new, words, t
     assert "hunter2" not in str(refusal.value)
 
 
+def test_one_name_needs_no_list(tmp_path):
+    config = load("labs", tmp_path, lambda text: text.replace('["butane", "pentane"]', '"butane"'))
+    assert config.outputs == ("butane",)
+
+
 @pytest.mark.parametrize("kind", ["opcua", "mqtt"])
 def test_without_its_extra_a_bridge_says_what_to_install(kind, monkeypatch):
     monkeypatch.setattr(bridge, "find_spec", lambda name: None)

@@ -7,7 +7,8 @@ import pytest
 
 from softsensor.backtest.plant import TAGS
 from softsensor.bridges.labs import folder
-from softsensor.bridges.labs.bridge import Watcher, dry_run
+from softsensor.bridges.labs.bridge import Watcher
+from softsensor.bridges.labs.check import dry_run
 from softsensor.bridges.labs.config import LabsConfig
 from softsensor.bridges.outbox import Outbox
 from softsensor.bridges.state import open_state
@@ -91,6 +92,26 @@ def test_retests_and_withdrawals_in_a_growing_log_are_sent_once(desk):
     assert desk.save("log.csv", log := log + row(5.5)[:-1] + ",final\n") == [("S1", 5.5, 1)]
     assert desk.save("log.csv", log + row(5.5)[:-1] + ",cancelled\n") == [("S1", None, 2)]
     assert desk.save("copy.csv", log + "\n") == []
+
+
+def test_an_id_that_is_used_again_is_a_new_sample_however_the_exports_overlap(desk):
+    first, second, third = row(5.2), row(4.9, hour=7), row(5.2, hour=8)
+    assert desk.save("b.csv", HEADER + second) == [("S1", 4.9, 0)]
+    assert desk.save("c.csv", HEADER + third) == [("S1@2026-03-01T08:00:00Z", 5.2, 0)]
+    assert desk.save("all.csv", HEADER + first + second + third) == [
+        ("S1@2026-03-01T06:00:00Z", 5.2, 0)
+    ]
+    assert desk.save("last two.csv", HEADER + second + third) == []
+    assert desk.save("c.csv", HEADER + row(5.3, hour=8)) == [("S1@2026-03-01T08:00:00Z", 5.3, 1)]
+
+
+def test_a_sample_time_is_corrected_by_the_same_value_or_a_higher_revision(desk):
+    assert desk.save("a.csv", HEADER + row(5.2)) == [("S1", 5.2, 0)]
+    assert desk.save("a.csv", HEADER + row(5.2, hour=7)) == [("S1", 5.2, 1)]
+    revised = HEADER[:-1] + ",revision\n" + row(5.4, hour=8)[:-1] + ",1\n"
+    assert desk.save("a.csv", revised) == [("S1", 5.4, 2)]
+    beside = HEADER + row(5.4, hour=5) + row(5.4, hour=8)
+    assert desk.save("b.csv", beside) == [("S1@2026-03-01T05:00:00Z", 5.4, 0)]
 
 
 def test_a_half_written_file_waits_for_its_end(desk):

@@ -4,14 +4,20 @@ import json
 import subprocess
 import threading
 import time
+import tomllib
 from contextlib import contextmanager
 from importlib.util import find_spec
 
 import pytest
 
 from softsensor.backtest.plant import TAGS
-from tests.bridges.rig import PASSWORD, Bridge, Mosquitto, endpoints, program, require
-from tests.live import PATIENCE, wait_until
+from softsensor.bridges.checks import check_runtime
+from softsensor.bridges.config import Runtime
+from softsensor.errors import ConfigError
+from softsensor.wire.keys import ClientKeys, write_pair
+from tests.bridges.rig import PASSWORD, Bridge, Mosquitto, endpoints, program, write_toml
+from tests.live import PATIENCE, Live, free_ports, wait_until
+from tests.tools import require
 
 USUAL = {tag: usual for tag, (usual, _) in TAGS.items()}
 ALL_BAD = dict.fromkeys(TAGS, "bad")
@@ -72,14 +78,12 @@ def plant_at(broker):
         plant.client.loop_stop()
 
 
-def link(broker, **changes):
-    login = {"username": "engineer", "password_env": "PASSWORD"}
-    plain = {"host": "127.0.0.1", "port": broker.port, "client_id": "bridge", "tls": False}
-    return plain | {"login": login} | changes
-
-
 def bridge_to(broker, live, folder, /, **changes):
-    settings = {"broker": link(broker), "runtime": endpoints(live, timeout=3), "publish": "soft"}
+    settings = {
+        "broker": broker.settings(),
+        "runtime": endpoints(live, timeout=3),
+        "publish": "soft",
+    }
     return Bridge("mqtt", folder, **settings | {"labs": "plant/labs/#"} | changes)
 
 
@@ -160,34 +164,86 @@ def test_a_tag_is_good_only_while_its_message_is_known_to_be_fresh(broker, live,
             wait_until(lambda: sensor(live)["faults"] == ALL_BAD, "bad tags")
 
 
+def certificate(folder, name):
+    """A self-signed one, and its key."""
+    files = {"certificate": folder / f"{name}.crt", "private_key": folder / f"{name}.key"}
+    call = ["req", "-x509", "-newkey", "ed25519", "-nodes"]
+    call += ["-addext", "subjectAltName=IP:127.0.0.1"]
+    call += ["-subj", f"/CN={name}", "-out", files["certificate"], "-keyout", files["private_key"]]
+    subprocess.run([program("openssl"), *call], check=True, capture_output=True)
+    return files
+
+
 def test_a_dry_run_checks_tls_login_and_tags_and_sends_nothing(live, tmp_path, monkeypatch):
-    from softsensor.bridges.mqtt.bridge import dry_run
+    from softsensor.bridges.mqtt.check import dry_run
     from softsensor.bridges.mqtt.config import MqttConfig
 
-    key, ca = tmp_path / "broker.key", tmp_path / "broker.crt"
-    make = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    call = [program("openssl"), *make.split(), "-keyout", key, "-out", ca]
-    subprocess.run(call, check=True, capture_output=True)
-    (secure := tmp_path / "secure").mkdir()
+    def problem(**changes):
+        settings = {"broker": secured | changes, "runtime": endpoints(live), "labs": "labs"}
+        findings = dry_run(MqttConfig.check(settings | {"state": tmp_path}), 30)
+        (text,) = (text for level, text in findings if level == "problem")
+        return text
 
-    def problems(**changes):
-        settings = {"broker": link(broker, tls=True, **changes), "runtime": endpoints(live)}
-        config = MqttConfig.check(settings | {"state": tmp_path, "publish": "soft"})
-        return [text for level, text in dry_run(config, 30) if level == "problem"]
-
-    with Mosquitto(secure, f"certfile {ca}", f"keyfile {key}") as broker:
+    (ca, key), ours = certificate(tmp_path, "broker").values(), certificate(tmp_path, "ours")
+    asks = f"cafile {ours['certificate']}", "require_certificate true"
+    with Mosquitto(tmp_path, f"certfile {ca}", f"keyfile {key}", *asks) as broker:
         tags = {"feed_flow": "plant/feed_flow", "spare": "plant/spare"}
-        secured = link(broker, tls=True, ca=ca)
+        secured = broker.settings(tls=True, ca=ca, **ours)
         bridge = bridge_to(broker, live, tmp_path, broker=secured, tags=tags, period=0.1)
         done = bridge.run("--dry-run", "--listen", "1s")
         assert done.returncode == 0, done.stdout + done.stderr
         for words in ("reached the broker", "value of feed_flow, spare", "no sensor uses spare"):
             assert words in done.stdout
         monkeypatch.setenv("PASSWORD", PASSWORD)
-        assert "CERTIFICATE_VERIFY_FAILED" in problems()[0]
+        assert "check `ca`" in problem(ca=None)
+        assert "may want a `certificate`" in problem(**dict.fromkeys(ours))
+        assert "trusts our `certificate`" in problem(**certificate(tmp_path, "stranger"))
+        assert "may expect TLS" in problem(tls=False, ca=None, **dict.fromkeys(ours))
+        with pytest.raises(ConfigError, match=r"ours\.crt and .*broker\.key: .* own key"):
+            problem(private_key=key)
         monkeypatch.setenv("PASSWORD", "wrong")
-        assert "check [broker.login]" in problems(ca=ca)[0]
+        assert "check [broker.login]" in problem()
     assert sensor(live)["t"] is None and not (tmp_path / "mqtt.state").exists()
+
+
+def test_everything_passes_with_a_client_certificate_and_curve_keys(quick_config, tmp_path):
+    pairs = {name: write_pair(tmp_path / name) for name in ("runtime", "write", "read")}
+    settings = tomllib.loads(quick_config.read_text())
+    settings["sensors"]["column"]["bundle"] = quick_config.parent / "column.bundle"
+    clients = {role: {"key": pairs[role][1], "role": role} for role in ("write", "read")}
+    security = {"key": pairs["runtime"][0], "clients": clients}
+    config = write_toml(tmp_path / "plant.toml", **settings, security=security)
+    (ca, key), ours = certificate(tmp_path, "broker").values(), certificate(tmp_path, "ours")
+    (port,), keys = free_ports(1), ClientKeys.load(pairs["read"][0], pairs["runtime"][1])
+    secure = f"listener {port} 127.0.0.1", f"certfile {ca}", f"keyfile {key}"
+    asks = f"cafile {ours['certificate']}", "require_certificate true"
+
+    def runtime(role, **changes):
+        keyed = {"key": pairs[role][0], "server_key": pairs["runtime"][1]}
+        return endpoints(live, **keyed) | changes
+
+    with (
+        Live(config, tmp_path / "runtime", keys=keys) as live,
+        Mosquitto(tmp_path, *secure, *asks) as broker,
+        plant_at(broker) as plant,
+    ):
+        secured = broker.settings(port=port, tls=True, ca=ca, **ours)
+        changes = {"broker": secured, "runtime": runtime("write"), "frames": "plant/frames"}
+        with bridge_to(broker, live, tmp_path, **changes) as bridge:
+            plant.wait_for_status("online")
+            assert plant.predict(1.9e9)["values"]["butane"] is not None
+            plant.publish("plant/labs/1", lab("S1", sampled_at=1.9e9 + 60))
+            assert bridge.wait_for("lab_sent")["state"] == "pending"
+
+        def problems(settings, timeout):
+            hasty = Runtime.check(settings).model_copy(update={"timeout": timeout})
+            found = check_runtime(hasty, TAGS, frame_time=1.9e9, listens=True)
+            return [text for level, text in found if level == "problem"]
+
+        assert problems(runtime("write"), PATIENCE) == []
+        nowhere = f"tcp://127.0.0.1:{free_ports(1)[0]}"
+        frames, predictions = problems(runtime("read", predictions=nowhere), 1.0)
+        assert "has the write role" in frames and "check `predictions`" in predictions
 
 
 def test_retained_frames_and_our_own_predictions_are_not_frames():

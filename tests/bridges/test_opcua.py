@@ -7,8 +7,9 @@ from importlib.util import find_spec
 import pytest
 
 from softsensor.backtest.plant import TAGS
-from tests.bridges.rig import PASSWORD, Bridge, OpcuaServer, endpoints, require
+from tests.bridges.rig import PASSWORD, Bridge, OpcuaServer, endpoints, node
 from tests.live import Live, wait_until
+from tests.tools import require
 
 USUAL = {tag: usual for tag, (usual, _) in TAGS.items()}
 ALL_BAD = dict.fromkeys(TAGS, "bad")
@@ -23,34 +24,16 @@ NODES = {tag: {"type": "Double", "value": value} for tag, value in USUAL.items()
 }
 
 
-def node(name):
-    return f"nsu=urn:test:plant;s={name}"
-
-
 WRITE = {
     "heartbeat": node("heartbeat"),
     "outputs": {"butane": {role: node(role) for role in ("value", "low", "quality")}},
 }
 
 
-def link(server, **changes):
-    return {
-        "url": server.url,
-        "server_certificate": server.folder / "pki/own/certs/certificate.pem",
-        "certificate": server.folder / "ours.der",
-        "private_key": server.folder / "ours.pem",
-        "login": {"username": "engineer", "password_env": "PASSWORD"},
-        "timeout": 2,
-    } | changes
-
-
 @pytest.fixture(scope="module")
 def running_server(tmp_path_factory):
     require(find_spec("asyncua"), "the opcua extra")
     server = OpcuaServer(tmp_path_factory.mktemp("opcua"), NODES)
-    maker = Bridge("opcua", server.folder, server=link(server), write=WRITE)
-    assert maker.run("--make-certificate").returncode == 0
-    server.trust(server.folder / "ours.der")
     with server:
         yield server
 
@@ -70,7 +53,7 @@ def idle(quick_config, tmp_path_factory):
 
 def bridge_to(server, live, folder, **changes):
     settings = {
-        "server": link(server),
+        "server": server.settings(),
         "runtime": endpoints(live, timeout=3),
         "period": 0.1,
         "tags": {tag: node(tag) for tag in TAGS},
@@ -204,14 +187,14 @@ def test_a_dry_run_names_each_mistake_and_changes_nothing(server, idle, tmp_path
 
 
 def test_only_trusted_certificates_and_the_right_login_connect(server, tmp_path):
+    from softsensor.bridges.opcua.certificate import make_certificate
     from softsensor.bridges.opcua.check import dry_run
     from softsensor.bridges.opcua.config import OpcuaConfig
-    from softsensor.bridges.opcua.session import make_certificate
 
     def config(**changes):
         (tmp_path / "password").write_text(changes.pop("password", PASSWORD) + "\n", "utf-8")
         login = {"username": "engineer", "password_file": tmp_path / "password"}
-        settings = {"server": link(server, login=login, **changes), "write": WRITE}
+        settings = {"server": server.settings(login=login, **changes), "write": WRITE}
         return OpcuaConfig.check(settings | {"state": tmp_path})
 
     def first_finding(**changes):
@@ -228,9 +211,8 @@ def test_only_trusted_certificates_and_the_right_login_connect(server, tmp_path)
 
 
 def test_an_output_that_two_sensors_have_is_written_only_under_its_full_name():
-    require(find_spec("asyncua"), "the opcua extra")
     from softsensor.bridges.opcua.config import Write
-    from softsensor.bridges.opcua.writing import Standing
+    from softsensor.bridges.opcua.standing import Standing
 
     target = WRITE["outputs"]["butane"]
     standing = Standing(Write.check(WRITE | {"outputs": {"butane": target, "b/butane": target}}))

@@ -1,37 +1,37 @@
 """Watch a folder of lab exports, and pass on each new or corrected result."""
 
 import time
-from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
 
-from softsensor.bridges.checks import CLOCK_SECONDS, Finding, check_runtime
 from softsensor.bridges.labs import folder
 from softsensor.bridges.labs.config import LabsConfig
 from softsensor.bridges.labs.corrections import Export, news
 from softsensor.bridges.outbox import Outbox, Overrule
 from softsensor.bridges.state import State, open_state
 from softsensor.bridges.threads import beside
-from softsensor.errors import DataError, SoftsensorError, StoreError
+from softsensor.errors import SoftsensorError, StoreError
 from softsensor.logs import Throttle, log
-from softsensor.tables import Lab, iso
 
-CHECKED_FILES = 20  # the newest, in a dry run
+REST = 10  # times as long as listing the folder took, so a crowded one does not take a core
 
 
 class Watcher:
     def __init__(self, config: LabsConfig, state: State, outbox: Outbox) -> None:
         self._config, self._state, self._outbox = config, state, outbox
         self._settling, self._throttle = folder.Settling(), Throttle()
+        self.pause = self._least_pause = min(config.settle / 2, 1.0)  # between scans
         # What a bridge with no memory finds may be older than what the runtime already has.
         self._backlog: dict[Path, folder.Stamp] | None = {} if state.recall("started") else None
 
     def scan(self) -> None:
+        began = time.monotonic()
         try:
             found = folder.exports(self._config)
         except OSError as error:
             self._throttle.warn("folder_unreadable", reason=str(error))
             return
+        self.pause = max(self._least_pause, REST * (time.monotonic() - began))
         if self._backlog is None:
             self._backlog = found
         for path, stamp, still in self._settling.waiting(found):
@@ -85,35 +85,5 @@ def run(config: LabsConfig) -> None:
         watcher = Watcher(config, state, outbox)
         with beside(outbox.deliver) as stop:
             log.info("watching", folder=str(config.folder))
-            while not stop.wait(min(config.settle / 2, 1.0)):
+            while not stop.wait(watcher.pause):
                 watcher.scan()
-
-
-def dry_run(config: LabsConfig) -> Iterator[Finding]:
-    outputs = list(config.outputs)
-    try:
-        found = folder.exports(config)
-        yield Finding("ok" if found else "warning", f"{config.folder} has {len(found)} exports")
-    except OSError as error:
-        found = {}
-        yield Finding("problem", f"cannot read the folder {config.folder}: {error.strerror}")
-    for path, stamp in list(found.items())[-CHECKED_FILES:]:
-        try:
-            labs, notes = folder.results(path.name, folder.contents(path, stamp), config)
-        except (DataError, OSError) as error:
-            yield Finding("problem", str(error))
-            continue
-        outputs += [lab.output for lab in labs]
-        yield _check_results(path.name, labs)
-        yield from (Finding("warning", note) for note in notes)
-    yield from check_runtime(config.runtime, outputs=outputs)
-
-
-def _check_results(name: str, labs: list[Lab]) -> Finding:
-    if not labs:
-        return Finding("warning", f"{name} has no results to send")
-    latest = max(lab.sampled_at for lab in labs)
-    text = f"{name} has {len(labs)} results, the last sampled at {iso(latest)}"
-    if latest > time.time() + CLOCK_SECONDS:
-        return Finding("problem", f"{text}, which is yet to come; check timezone and date_order")
-    return Finding("ok", text)

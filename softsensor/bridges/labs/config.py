@@ -1,12 +1,14 @@
 """Settings of the lab folder bridge."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from softsensor.bridges.config import BridgeConfig, Name
+from softsensor.bridges.config import ONE_OR_MORE, BridgeConfig, Name
 from softsensor.data import ReadOptions
 from softsensor.strict import File, Seconds, Strict
+
+EXPORTS = ("*.csv", "*.tsv", "*.txt", "*.xlsx", "*.xls", "*.ods")
 
 
 class Reading(Strict):
@@ -25,7 +27,7 @@ class Reading(Strict):
 
 class LabsConfig(BridgeConfig):
     folder: File
-    files: tuple[str, ...] = ("*.csv", "*.tsv", "*.txt", "*.xlsx", "*.xls", "*.ods")
-    outputs: tuple[Name, ...] = ()
+    files: Annotated[tuple[str, ...], ONE_OR_MORE, Field(min_length=1)] = EXPORTS
+    outputs: Annotated[tuple[Name, ...], ONE_OR_MORE] = ()
     settle: Seconds = 5.0
     reading: Reading = Reading()

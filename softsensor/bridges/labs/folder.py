@@ -1,7 +1,8 @@
 """Find the exports in a folder that have been written to their end, and read them."""
 
+import re
 import time
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from pathlib import Path
 from stat import S_ISREG
 from tempfile import TemporaryDirectory
@@ -24,13 +25,14 @@ class Stamp(NamedTuple):
 
 def exports(config: LabsConfig) -> dict[Path, Stamp]:
     """Oldest first. Hidden files and the lock files of spreadsheets are left out."""
-    found = {}
-    for path in config.folder.iterdir():
-        name = path.name.lower()
-        chosen = any(fnmatchcase(name, pattern.lower()) for pattern in config.files)
-        if chosen and not name.startswith((".", "~")) and (stamp := stamp_of(path)):
-            found[path] = stamp
-    return dict(sorted(found.items(), key=lambda each: (each[1].modified, each[0])))
+    chosen = re.compile("|".join(map(translate, config.files)), re.IGNORECASE).match
+    found = [
+        (stamp, path.name, path)
+        for path in config.folder.iterdir()
+        if chosen(path.name) and not path.name.startswith((".", "~")) and (stamp := stamp_of(path))
+    ]
+    found.sort(key=lambda each: (each[0].modified, each[1]))
+    return {path: stamp for stamp, _, path in found}
 
 
 def stamp_of(path: Path) -> Stamp | None:

@@ -1,23 +1,20 @@
 """Frames and labs from a broker to the runtime, and predictions and events back."""
 
 import threading
-import time
-from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import partial
 from queue import Empty, Full, Queue
 
 from pydantic_core import to_json
 
-from softsensor.bridges.checks import Finding, check_clock, check_runtime, some
 from softsensor.bridges.inbound import SEND_SECONDS, Frame, Sender, emit_frames
 from softsensor.bridges.mqtt.broker import RETRY_SECONDS, Link
 from softsensor.bridges.mqtt.config import MqttConfig
 from softsensor.bridges.mqtt.intake import Intake
-from softsensor.bridges.outbound import LOST, follow
+from softsensor.bridges.outbound import Listener
 from softsensor.bridges.outbox import Outbox
 from softsensor.bridges.state import open_state
-from softsensor.bridges.threads import beside
+from softsensor.bridges.threads import beside, run_together
 from softsensor.client import Message
 from softsensor.logs import Throttle, log
 
@@ -33,7 +30,7 @@ class Bridge:
         self._frames, self._published = Queue[Frame](MOST_QUEUED), Queue[Message](MOST_QUEUED)
         self._intake = Intake(config, self._queue_frame, lambda lab: outbox.put([(lab, "none")]))
         self._link = Link(config.broker, self._intake, self._throttle.warn)
-        self._runtime_heard = False
+        self.listener = Listener(config.runtime, self._queue_published)
         self._status: str | None = None  # as last published in this session
         if config.publish:
             self._link.client.will_set(f"{config.publish}/status", "offline", 1, retain=True)
@@ -60,22 +57,13 @@ class Bridge:
                     while self._frames.get_nowait():  # by the time it is back, these are old
                         sender.seq += 1
 
-    def listen(self, stop: threading.Event) -> None:
-        runtime, heard = self._config.runtime, set()
-        with runtime.connect() as client:
-            subscription = client.subscribe(topics=("prediction", "event"), wait=False)
-            for message in filter(None, follow(subscription, runtime.timeout, stop)):
-                if message.get("kind") == LOST:
-                    heard.discard(message["sensor"])
-                    self._throttle.warn(LOST, sensor=message["sensor"])
-                elif message.get("kind") == "heartbeat":
-                    heard.add(message["sensor"])
-                self._runtime_heard = bool(heard)
-                try:
-                    if self._link.ready:  # or else it would arrive later, as if fresh
-                        self._published.put_nowait(message)
-                except Full:
-                    self._throttle.warn("predictions_dropped", reason="the broker cannot keep up")
+    def _queue_published(self, message: Message) -> None:
+        try:
+            if self._link.ready:  # or else it would arrive later, as if fresh
+                self._published.put_nowait(message)
+                self._link.wake()
+        except Full:
+            self._throttle.warn("predictions_dropped", reason="the broker cannot keep up")
 
     def talk(self, stop: threading.Event) -> None:
         while problem := self._link.session(stop, self._publish):
@@ -85,12 +73,14 @@ class Bridge:
                 return
         if self._config.publish:
             self._announce("offline")
-        self._link.client.disconnect()
+
+    def close(self) -> None:
+        self._link.close()
 
     def _publish(self) -> None:
         if not self._link.ready:
             return
-        status = "online" if self._runtime_heard else "no_runtime"
+        status = "online" if self.listener.alive else "no_runtime"
         if self._status is None:
             log.info("connected", host=self._config.broker.host)
         if self._config.publish and status != self._status:
@@ -112,50 +102,6 @@ def run(config: MqttConfig) -> None:
     with open_state(config.state, "mqtt") as state:
         outbox = Outbox(state, config.runtime)
         bridge = Bridge(config, outbox)
-        listeners = [bridge.listen] if config.publish else []
-        with beside(bridge.talk, bridge.send_frames, outbox.deliver, *listeners) as stop:
-            while not stop.wait(1):  # on Windows, a wait without end ignores Ctrl-C
-                pass
-
-
-def dry_run(config: MqttConfig, seconds: float) -> Iterator[Finding]:
-    """Listen for this long, publishing nothing."""
-    refused: dict[str, str] = {}
-    framed: dict[str, float] = {}  # tag: how far the time of its frame was ahead of our clock
-    outputs: set[str] = set()
-    heard: set[str] = set()
-    intake = Intake(
-        config,
-        lambda frame: (
-            link.ready and framed.update(dict.fromkeys(frame.readings, frame.t - time.time()))
-        ),
-        lambda lab: outputs.add(lab.output),
-    )
-    link = Link(
-        config.broker, intake, lambda _, topic, reason: refused.update({topic: reason}), guest=True
-    )
-    stop, deadline, answered = threading.Event(), time.monotonic() + seconds, False
-
-    def step() -> None:
-        nonlocal answered
-        answered |= link.ready
-        heard.update(tag for tag, reading in intake.held.now().items() if reading.value is not None)
-        if time.monotonic() > deadline:
-            stop.set()
-
-    problem = link.session(stop, step) or (None if answered else "it does not answer")
-    link.client.disconnect()
-    place = "the broker at {}:{}".format(*config.broker.address)
-    yield (
-        Finding("problem", f"{place}: {problem}") if problem else Finding("ok", f"reached {place}")
-    )
-    yield from (Finding("problem", f"{topic}: {reason}") for topic, reason in refused.items())
-    if not problem and (silent := config.tags.keys() - heard):
-        yield Finding("warning", f"no fresh, usable value of {some(silent)} came in {seconds:g} s")
-    if not problem and config.frames and not framed:
-        yield Finding("warning", f"no frame came in {seconds:g} s; try a longer --listen")
-    if framed:
-        yield check_clock("the frames' publisher", max(framed.values(), key=abs))
-    period = config.period if config.tags else None
-    frame_time = time.time() + min(framed.values(), default=0)
-    yield from check_runtime(config.runtime, {*config.tags, *framed}, outputs, period, frame_time)
+        listeners = [bridge.listener.run] if config.publish else []
+        with closing(bridge):
+            run_together(bridge.talk, bridge.send_frames, outbox.deliver, *listeners)

@@ -1,9 +1,12 @@
 """The link to a broker: TLS, login, and subscriptions that outlive a reconnect."""
 
 import math
+import select
+import socket
 import ssl
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import paho.mqtt.client as paho
@@ -14,7 +17,7 @@ from softsensor.bridges.mqtt.intake import Intake
 from softsensor.errors import ConfigError, Refused
 
 MOST_QUEUED = 1000  # events that wait for the broker; later ones are dropped
-RETRY_SECONDS = 1.0
+RETRY_SECONDS, IDLE_SECONDS = 1.0, 0.1
 SUBSCRIBED_AT_ONCE = 8  # the least that hosted brokers allow in one request
 
 
@@ -32,20 +35,26 @@ class Link:
         if config.login:
             client.username_pw_set(config.login.username, config.login.password())
         client.on_connect, client.on_subscribe = self._connected, self._subscribed
-        client.on_message = self._message
+        client.on_message, client.on_socket_open = self._message, _send_at_once
+        self._woken, self._waker = socket.socketpair()
+        self._waker.setblocking(False)
         self._asked: dict[int | None, list[tuple[str, int]]] = {}
         self._refusal: str | None = None
+        self._answered = False  # in this session
         self.ready = False  # connected, and each subscription answered
 
     def session(self, stop: threading.Event, step: Callable[[], None]) -> str | None:
         """Stay connected until told to stop, calling `step` often. Returns what went wrong."""
-        self._refusal = None
+        self._refusal, self._answered = None, False
         try:
             self.client.connect(*self._config.address, int(self._config.keepalive))
             while not stop.is_set():
-                if code := self.client.loop(0.02):
-                    return self._refusal or paho.error_string(code)
+                self._wait()
+                if code := self.client.loop(0):
+                    return self._refusal or self._explain(paho.error_string(code))
                 step()
+        except (ssl.SSLError, ConnectionResetError) as error:
+            return self._explain(str(error))
         except OSError as error:
             return str(error)
         finally:
@@ -53,7 +62,41 @@ class Link:
             self._intake.lose()
         return None
 
+    def wake(self) -> None:
+        """From any thread: have `step` called now."""
+        with suppress(BlockingIOError):  # then it has been asked often enough
+            self._waker.send(b"!")
+
+    def close(self) -> None:
+        self.client.disconnect()
+        self._woken.close()
+        self._waker.close()
+
+    def _wait(self) -> None:
+        """For the broker or a `wake`. paho's own wait ends only for the broker."""
+        line: Any = self.client.socket()
+        if line and not (self._config.tls and line.pending()):
+            unwritten = [line] if self.client.want_write() else []
+            if self._woken in select.select([line, self._woken], unwritten, [], IDLE_SECONDS)[0]:
+                self._woken.recv(4096)
+
+    def _explain(self, failure: str) -> str:
+        """A broker that dislikes our TLS hangs up before its first answer, and gives no reason."""
+        config = self._config
+        if self._answered:
+            return failure
+        if "CERTIFICATE_VERIFY_FAILED" in failure:
+            fix = "check `ca`, and that `host` is a name in the broker's certificate"
+        elif not config.tls:
+            fix = "the broker may expect TLS on this port; see `tls`"
+        elif config.certificate:
+            fix = "check that the broker trusts our `certificate`, and has TLS on this port"
+        else:
+            fix = "the broker may want a `certificate` from us, or have no TLS on this port"
+        return f"{failure.rstrip('.')}; {fix}"
+
     def _connected(self, client: paho.Client, _: Any, flags: Any, code: Any, more: Any) -> None:
+        self._answered = True
         if code.is_failure:
             self._refusal = f"the broker refused us ({code}); check [broker.login]"
             return
@@ -77,15 +120,21 @@ class Link:
             self._warn("message_refused", topic=message.topic, reason=str(error))
 
 
+def _send_at_once(client: paho.Client, _: Any, line: Any) -> None:
+    line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+
+
 def _tls(config: Broker) -> ssl.SSLContext:
+    files = [config.ca]
     try:
         context = ssl.create_default_context(cafile=config.ca)
         if config.certificate:
+            files = [config.certificate, config.private_key]
             context.load_cert_chain(config.certificate, config.private_key, password="")
     except OSError as error:
-        files = filter(None, (config.ca, config.certificate, config.private_key))
+        names = " and ".join(str(file) for file in files if file)
+        rule = "; give PEM files, and the certificate's own key with no passphrase"
         raise ConfigError(
-            f"cannot load {', '.join(map(str, files))}: {error.strerror}; "
-            "they must be PEM files, with no passphrase"
+            f"cannot load {names}: {error.strerror}" + rule * isinstance(error, ssl.SSLError)
         ) from None
     return context

@@ -3,9 +3,9 @@
 import re
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from softsensor.bridges.config import BridgeConfig, Login, Name, Period
+from softsensor.bridges.config import ONE_OR_MORE, BridgeConfig, Login, Name, Period, short_for
 from softsensor.strict import File, Patience, Seconds, Strict
 
 MOST_TAGS = 10_000
@@ -24,11 +24,7 @@ def _filter(text: str) -> str:
 
 
 Topic = Annotated[str, AfterValidator(_topic)]
-Filters = Annotated[
-    tuple[Annotated[str, AfterValidator(_filter)], ...],
-    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
-]
-_TOPIC_ALONE = BeforeValidator(lambda given: {"topic": given} if isinstance(given, str) else given)
+Filters = Annotated[tuple[Annotated[str, AfterValidator(_filter)], ...], ONE_OR_MORE]
 
 
 class Broker(Strict):
@@ -64,7 +60,7 @@ class MqttConfig(BridgeConfig):
     broker: Broker
     frames: Filters = ()
     labs: Filters = ()
-    tags: dict[Name, Annotated[Tag, _TOPIC_ALONE]] = Field({}, max_length=MOST_TAGS)
+    tags: dict[Name, Annotated[Tag, short_for("topic")]] = Field({}, max_length=MOST_TAGS)
     period: Period = 1.0
     stale_after: Patience | None = None
     publish: Topic | None = None

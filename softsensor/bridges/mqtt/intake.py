@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 
-from paho.mqtt.client import topic_matches_sub
+from paho.mqtt.matcher import MQTTMatcher
 
 from softsensor.bridges.inbound import BAD, Frame, HeldTags
 from softsensor.bridges.mqtt import messages
@@ -24,6 +24,10 @@ class Intake:
         self._tags: dict[str, list[str]] = defaultdict(list)
         for name, tag in config.tags.items():
             self._tags[tag.topic].append(name)
+        self._filters = MQTTMatcher()
+        for kind, filters in (("frame", config.frames), ("lab", config.labs)):
+            for each in filters:
+                self._filters[each] = kind
         self._own = tuple(f"{config.publish}/{each}" for each in OWN_TOPICS if config.publish)
         # The tags that have come in whole frames, and the latest time of those.
         self._framed: set[str] = set()
@@ -40,9 +44,9 @@ class Intake:
             self._take_tag(self._tags[topic], payload, retained)
         elif topic.startswith(self._own) or not payload:  # an empty one clears a retained message
             return
-        elif any(topic_matches_sub(each, topic) for each in self._config.labs):
+        elif "lab" in (kinds := set(self._filters.iter_match(topic))):
             self._lab(messages.read_lab(payload))
-        elif not retained and any(topic_matches_sub(each, topic) for each in self._config.frames):
+        elif "frame" in kinds and not retained:
             frame = messages.read_frame(payload)
             if len(self._framed) < MOST_TAGS:
                 self._framed.update(frame.readings)

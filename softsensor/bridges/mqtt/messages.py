@@ -18,20 +18,24 @@ from softsensor.wire.control import LabResult
 MOST_BYTES = 1 << 20  # a frame of 20,000 tags. The parser limits nesting to 200 levels.
 MOST_TAGS = 20_000
 TIME_KEYS = ("t", "time", "timestamp")
+NOT_TAGS = {*TIME_KEYS, "quality", "seq"}
 
 
 def read_frame(payload: bytes) -> Frame:
     """The wire's frame, or a flat object of tags. With no time, it is of this moment."""
     body = _object(payload)
-    flat = {key: value for key, value in body.items() if key not in (*TIME_KEYS, "quality", "seq")}
-    values, quality = body.get("values", flat), body.get("quality")
+    quality, values = body.get("quality"), body["values"] if "values" in body else _flat(body)
     if not isinstance(values, dict) or not 0 < len(values) <= MOST_TAGS:
         raise Refused(f"a frame needs `values`, an object of 1 to {MOST_TAGS} tags and numbers")
     qualities = quality if isinstance(quality, dict) else dict.fromkeys(values, quality)
     readings = {tag: _reading(value, qualities.get(tag)) for tag, value in values.items()}
-    flagged = {tag: BAD for tag, word in qualities.items() if _quality(word) != "good"}
+    flagged = {tag: BAD for tag in qualities.keys() - values if _quality(qualities[tag]) != "good"}
     stamp = _stamp(body)
     return Frame(time.time() if stamp is None else stamp, flagged | readings)
+
+
+def _flat(body: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in body.items() if key not in NOT_TAGS}
 
 
 def read_tag(payload: bytes) -> tuple[Reading, float | None]:

@@ -1,1 +1,1 @@
-"""The OPC UA bridge. All but `config` needs the `opcua` extra."""
+"""The OPC UA bridge. All but `config` and `standing` need the `opcua` extra."""

@@ -4,18 +4,20 @@ import asyncio
 import threading
 import time
 from contextlib import closing
-from functools import partial
 
 from asyncua import Client
 
 from softsensor.bridges.inbound import HeldTags, Sender, emit_frames
 from softsensor.bridges.opcua.config import OpcuaConfig
+from softsensor.bridges.opcua.nodes import resolve
 from softsensor.bridges.opcua.reading import Subscriber
-from softsensor.bridges.opcua.session import LINK_ERRORS, describe, resolve, session
-from softsensor.bridges.opcua.writing import NO_ESTIMATE, Standing, Writer
+from softsensor.bridges.opcua.session import LINK_ERRORS, describe, session
+from softsensor.bridges.opcua.standing import NO_ESTIMATE, Standing
+from softsensor.bridges.opcua.writing import Writer
+from softsensor.bridges.outbound import Listener
 from softsensor.bridges.outbox import Outbox
 from softsensor.bridges.state import State, open_state
-from softsensor.bridges.threads import beside
+from softsensor.bridges.threads import run_together
 from softsensor.logs import Throttle, log
 
 STEP, CONFIRM_EVERY, RETRY_NODES_EVERY = 0.05, 0.5, 10.0  # seconds
@@ -25,7 +27,8 @@ SHORTEST_PAUSE, LONGEST_PAUSE = 0.5, 5.0  # seconds before connecting again
 class Bridge:
     def __init__(self, config: OpcuaConfig, state: State, outbox: Outbox) -> None:
         self._config, self._state, self._outbox = config, state, outbox
-        self._held, self.standing = HeldTags(config.tags), Standing(config.write)
+        self._held, self._standing = HeldTags(config.tags), Standing(config.write)
+        self.listener = Listener(config.runtime, self._standing.take)
         self._pause = SHORTEST_PAUSE
 
     def send_frames(self, stop: threading.Event) -> None:
@@ -53,7 +56,7 @@ class Bridge:
                 self._held.forget()  # at once: saying goodbye to a dead server takes a while
 
     async def _serve(self, client: Client, stop: threading.Event) -> None:
-        config, write, standing = self._config, self._config.write, self.standing
+        config, write, standing = self._config, self._config.write, self._standing
         nodes = await resolve(client, [*config.read_nodes(), *(write.nodes() if write else ())])
         subscriber = Subscriber(config, client, nodes, self._held)
         writer = Writer(write, client, nodes) if write else None
@@ -71,7 +74,7 @@ class Bridge:
                     await writer.learn_types()
             await subscriber.pass_results(self._state, self._outbox)
             if writer:
-                await writer.update(dict(standing.estimates), bool(standing.heard))
+                await writer.update(dict(standing.estimates), bool(self.listener.alive))
             await asyncio.sleep(STEP)
         if writer:
             await writer.put(dict.fromkeys(standing.estimates, NO_ESTIMATE))
@@ -81,7 +84,5 @@ def run(config: OpcuaConfig) -> None:
     with open_state(config.state, "opcua") as state:
         outbox = Outbox(state, config.runtime)
         bridge = Bridge(config, state, outbox)
-        listeners = [partial(bridge.standing.listen, config.runtime)] if config.write else []
-        with beside(bridge.talk, bridge.send_frames, outbox.deliver, *listeners) as stop:
-            while not stop.wait(1):  # on Windows, a wait without end ignores Ctrl-C
-                pass
+        listeners = [bridge.listener.run] if config.write else []
+        run_together(bridge.talk, bridge.send_frames, outbox.deliver, *listeners)

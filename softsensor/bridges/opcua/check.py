@@ -9,17 +9,9 @@ from asyncua import ua
 
 from softsensor.bridges.checks import CLOCK_SECONDS, Finding, check_clock, check_runtime
 from softsensor.bridges.opcua.config import OpcuaConfig
+from softsensor.bridges.opcua.nodes import plain, read, resolve, standard_node, status_of
 from softsensor.bridges.opcua.reading import reading_of, seconds_of, stamp_of
-from softsensor.bridges.opcua.session import (
-    LINK_ERRORS,
-    describe,
-    plain,
-    read,
-    resolve,
-    session,
-    standard_node,
-    status_of,
-)
+from softsensor.bridges.opcua.session import LINK_ERRORS, describe, session
 from softsensor.bridges.opcua.writing import node_types
 from softsensor.tables import iso
 
@@ -33,7 +25,9 @@ def dry_run(config: OpcuaConfig) -> Iterator[Finding]:
     except LINK_ERRORS as error:
         yield Finding("problem", f"{config.server.url}: {describe(error)}")
     outputs = [*config.labs, *(config.write.outputs if config.write else ())]
-    yield from check_runtime(config.runtime, config.tags, outputs, config.period)
+    yield from check_runtime(
+        config.runtime, config.tags, outputs, config.period, listens=bool(config.write)
+    )
 
 
 async def _check_server(config: OpcuaConfig) -> list[Finding]:

@@ -4,9 +4,9 @@ import re
 from typing import Annotated, Literal, Self
 from urllib.parse import urlparse
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from softsensor.bridges.config import BridgeConfig, Login, Name, Period
+from softsensor.bridges.config import BridgeConfig, Login, Name, Period, short_for
 from softsensor.strict import File, Seconds, Strict
 
 MOST_NODES = 10_000
@@ -27,7 +27,6 @@ def _url(text: str) -> str:
 
 
 Node = Annotated[str, AfterValidator(_node)]
-_NODE_ALONE = BeforeValidator(lambda given: {"node": given} if isinstance(given, str) else given)
 
 
 class Server(Strict):
@@ -90,8 +89,8 @@ class Write(Strict):
 class OpcuaConfig(BridgeConfig):
     server: Server
     period: Period = 1.0
-    tags: dict[Name, Annotated[Tag, _NODE_ALONE]] = Field({}, max_length=MOST_NODES)
-    labs: dict[Name, Annotated[Analyser, _NODE_ALONE]] = Field({}, max_length=MOST_NODES)
+    tags: dict[Name, Annotated[Tag, short_for("node")]] = Field({}, max_length=MOST_NODES)
+    labs: dict[Name, Annotated[Analyser, short_for("node")]] = Field({}, max_length=MOST_NODES)
     write: Write | None = None
 
     def read_nodes(self) -> list[str]:

@@ -10,7 +10,7 @@ from asyncua import Client, ua
 
 from softsensor.bridges.inbound import BAD, HeldTags, Reading
 from softsensor.bridges.opcua.config import OpcuaConfig
-from softsensor.bridges.opcua.session import NODES_AT_ONCE, plain, read, standard_node, status_of
+from softsensor.bridges.opcua.nodes import NODES_AT_ONCE, plain, read, standard_node, status_of
 from softsensor.bridges.outbox import Outbox
 from softsensor.bridges.state import State
 from softsensor.logs import log

@@ -1,53 +1,25 @@
-"""Open a session with a server, and find the configured nodes on it."""
+"""Open a session with a server, or say why that failed."""
 
 import logging
-import os
-import socket
 from asyncio import CancelledError
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from asyncua import Client, ua
-from asyncua.crypto import cert_gen, security_policies, uacrypto
+from asyncua.crypto import security_policies, uacrypto
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.serialization import Encoding
-from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from softsensor.bridges.opcua.config import Server
 from softsensor.errors import ConfigError
 
 # A timeout is an OSError, and asyncua cancels the requests that are open when it hangs up.
 LINK_ERRORS = (OSError, ua.UaError, InvalidSignature, CancelledError)
-NODES_AT_ONCE = 100  # servers limit the nodes in one request, seldom to fewer
 SESSION_SECONDS = 60  # until the server frees a session that we could not close
-CERTIFICATE_DAYS = 3650
 TRUST_US = "have the server trust our certificate"
 
 logging.getLogger("asyncua").setLevel(logging.CRITICAL + 1)  # we say what went wrong, once
-
-
-def make_certificate(server: Server) -> None:
-    """Write our self-signed certificate, and a key that only its owner can read."""
-    if not (server.certificate and server.private_key):
-        raise ConfigError("name the files to write as `certificate` and `private_key` in [server]")
-    for file in (server.certificate, server.private_key):
-        if file.exists():
-            raise ConfigError(f"{file} exists, and is never overwritten; choose another name")
-        file.parent.mkdir(parents=True, exist_ok=True)
-    key, host = cert_gen.generate_private_key(), socket.gethostname()
-    names = [x509.UniformResourceIdentifier(f"urn:{host}:softsensor"), x509.DNSName(host)]
-    certificate = cert_gen.generate_self_signed_app_certificate(
-        key, "softsensor", {}, names, [ExtendedKeyUsageOID.CLIENT_AUTH], CERTIFICATE_DAYS
-    )
-    with open(server.private_key, "xb", opener=lambda p, flags: os.open(p, flags, 0o600)) as out:
-        out.write(cert_gen.dump_private_key_as_pem(key))
-    is_pem = server.certificate.suffix.lower() == ".pem"
-    server.certificate.write_bytes(
-        certificate.public_bytes(Encoding.PEM if is_pem else Encoding.DER)
-    )
 
 
 def _file(path: Path | None) -> uacrypto.CertProperties:
@@ -135,45 +107,3 @@ def describe(error: BaseException) -> str:
     if "Certificate" in text or "SecurityChecks" in text:
         return f"{text}; {TRUST_US}"
     return f"{text}; check [server.login]" if "Identity" in text or "UserAccess" in text else text
-
-
-async def resolve(client: Client, nodes: Iterable[str]) -> dict[str, ua.NodeId]:
-    """A node in a namespace that the server lacks becomes the null node, which is unknown."""
-    spaces = await client.get_namespace_array()
-
-    def find(text: str) -> ua.NodeId:
-        space, _, rest = text.partition(";")
-        if text.startswith("nsu=") and space[4:] not in spaces:
-            return ua.NodeId()
-        try:
-            indexed = f"ns={spaces.index(space[4:])};{rest}" if text.startswith("nsu=") else text
-            return ua.NodeId.from_string(indexed)
-        except ua.UaError:
-            raise ConfigError(f"{text} is not a node; write it as ns=2;s=TI101") from None
-
-    return {text: find(text) for text in nodes}
-
-
-async def read(
-    client: Client, nodes: list[ua.NodeId], attribute: ua.AttributeIds = ua.AttributeIds.Value
-) -> list[ua.DataValue]:
-    found = []
-    for first in range(0, len(nodes), NODES_AT_ONCE):
-        wanted = ua.ReadParameters(TimestampsToReturn=ua.TimestampsToReturn.Both)
-        wanted.NodesToRead = [
-            ua.ReadValueId(node, attribute) for node in nodes[first : first + NODES_AT_ONCE]
-        ]
-        found += await client.uaclient.read(wanted)
-    return found
-
-
-def plain(data: ua.DataValue) -> Any:
-    return data.Value.Value if data.Value else None
-
-
-def status_of(data: ua.DataValue) -> ua.StatusCode:
-    return data.StatusCode or ua.StatusCode()  # good is left out on the wire
-
-
-def standard_node(number: int) -> ua.NodeId:
-    return ua.NodeId(ua.Int32(number))

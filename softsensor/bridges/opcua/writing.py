@@ -1,17 +1,14 @@
 """Write predictions, their quality and a heartbeat to the nodes that the configuration names."""
 
 import math
-import threading
 import time
-from typing import Any, NamedTuple
+from typing import Any
 
 from asyncua import Client, ua
 
-from softsensor.bridges.config import Runtime
 from softsensor.bridges.opcua.config import Write
-from softsensor.bridges.opcua.session import NODES_AT_ONCE, plain, read, standard_node, status_of
-from softsensor.bridges.outbound import LOST, follow
-from softsensor.client import Message
+from softsensor.bridges.opcua.nodes import NODES_AT_ONCE, plain, read, standard_node, status_of
+from softsensor.bridges.opcua.standing import NO_ESTIMATE, Estimate
 from softsensor.logs import Throttle
 
 Type = ua.VariantType
@@ -26,59 +23,6 @@ TYPES = dict.fromkeys(("value", "low", "high"), FLOATS) | {
 LEVELS = {"bad": 0, "uncertain": 1, "good": 2}
 STATUS = {"bad": ua.StatusCodes.Bad, "uncertain": ua.StatusCodes.Uncertain, "good": 0}
 COUNT_TO = 100  # fits the smallest integer type
-
-
-class Estimate(NamedTuple):
-    value: float
-    low: float
-    high: float
-    quality: str
-
-
-NO_ESTIMATE = Estimate(math.nan, math.nan, math.nan, "bad")
-
-
-class Standing:
-    """What the runtime says now of each output that is written."""
-
-    def __init__(self, write: Write | None) -> None:
-        self.estimates = dict.fromkeys(write.outputs if write else (), NO_ESTIMATE)
-        self.heard: set[str] = set()  # the sensors that are alive
-        self._owners: dict[str, set[str]] = {name: set() for name in self.estimates}
-        self._throttle = Throttle()
-
-    def listen(self, runtime: Runtime, stop: threading.Event) -> None:
-        with runtime.connect() as client:
-            subscription = client.subscribe(topics=("prediction", "event"), wait=False)
-            for message in filter(None, follow(subscription, runtime.timeout, stop)):
-                self.take(message)
-
-    def take(self, message: Message) -> None:
-        sensor, kind = message["sensor"], message.get("kind")
-        if kind is None:
-            self._take_prediction(message)
-        elif kind in (LOST, "stopped") or message.get("no_data"):
-            for name, owners in self._owners.items():
-                if sensor in owners:
-                    self.estimates[name] = NO_ESTIMATE
-                    owners.discard(sensor)
-        if kind == LOST:
-            self._throttle.warn(LOST, sensor=sensor)
-            self.heard.discard(sensor)
-        elif kind == "heartbeat":
-            self.heard.add(sensor)
-
-    def _take_prediction(self, message: Message) -> None:
-        sensor = message["sensor"]
-        for output, quality in message["quality"].items():
-            numbers = [message[part][output] for part in ("values", "low", "high")]
-            for name in self.estimates.keys() & {output, f"{sensor}/{output}"}:
-                if message.get("reasons", {}).get(output) != [LOST]:
-                    self._owners[name].add(sensor)
-                if several := len(self._owners[name]) > 1:
-                    self._throttle.warn("output_ambiguous", fix=f"name it as {sensor}/{output}")
-                usable = quality != "bad" and None not in numbers and not several
-                self.estimates[name] = Estimate(*numbers, quality) if usable else NO_ESTIMATE  # type: ignore[call-arg]
 
 
 async def node_types(

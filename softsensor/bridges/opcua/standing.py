@@ -1,0 +1,49 @@
+"""What the runtime says now of each output that is written."""
+
+import math
+from typing import NamedTuple
+
+from softsensor.bridges.opcua.config import Write
+from softsensor.bridges.outbound import LOST
+from softsensor.client import Message
+from softsensor.logs import Throttle
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+    quality: str
+
+
+NO_ESTIMATE = Estimate(math.nan, math.nan, math.nan, "bad")
+
+
+class Standing:
+    def __init__(self, write: Write | None) -> None:
+        self.estimates = dict.fromkeys(write.outputs if write else (), NO_ESTIMATE)
+        self._owners: dict[str, set[str]] = {name: set() for name in self.estimates}
+        self._throttle = Throttle()
+
+    def take(self, message: Message) -> None:
+        sensor, kind = message["sensor"], message.get("kind")
+        if kind is None:
+            self._take_prediction(message)
+        elif kind in (LOST, "stopped") or message.get("no_data"):
+            for name, owners in self._owners.items():
+                if sensor in owners:
+                    self.estimates[name] = NO_ESTIMATE
+                    owners.discard(sensor)
+
+    def _take_prediction(self, message: Message) -> None:
+        sensor = message["sensor"]
+        for output, quality in message["quality"].items():
+            value, low, high = (message[part][output] for part in ("values", "low", "high"))
+            estimate = Estimate(value, low, high, quality)
+            for name in self.estimates.keys() & {output, f"{sensor}/{output}"}:
+                if message.get("reasons", {}).get(output) != [LOST]:
+                    self._owners[name].add(sensor)
+                if several := len(self._owners[name]) > 1:
+                    self._throttle.warn("output_ambiguous", fix=f"name it as {sensor}/{output}")
+                usable = quality != "bad" and None not in estimate and not several
+                self.estimates[name] = estimate if usable else NO_ESTIMATE
