@@ -42,7 +42,7 @@ def score(values: Array, numbers: Array) -> Scores:
         return Scores(0, *[np.nan] * 5)
     errors = numbers[:, 0] - values
     squared = float(np.mean(errors**2))
-    r2 = 1 - squared / float(values.var()) if values.var() > 0 else np.nan
+    r2 = 1 - squared / float(values.var()) if np.ptp(values) > 0 else np.nan
     covered = (numbers[:, 1] <= values) & (values <= numbers[:, 2])
     mae, bias = float(np.abs(errors).mean()), float(errors.mean())
     return Scores(len(values), squared**0.5, mae, r2, bias, float(covered.mean()))

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from softsensor.backtest.report.axes import time_axis, value_axis
-from softsensor.backtest.report.charts import Trend, trend_chart
+from softsensor.backtest.report.charts import Trend, errors_by_time, trend_chart
 from softsensor.backtest.report.wording import alike, duration, number, percent
 
 quick = settings(derandomize=True, deadline=None, max_examples=150)
@@ -70,3 +70,13 @@ def test_numbers_keep_the_digits_that_matter():
         "60 min",
         "2.5 h",
     ]
+
+
+def test_very_many_dots_keep_their_density_and_their_outliers():
+    errors = np.random.default_rng(0).normal(size=50_000)
+    errors[12_345] = 9
+    chart = errors_by_time(np.arange(50_000.0), errors, 0, 50_000)
+    down = np.array(re.findall(r" ([\d.]+)h0", chart.layers["dots crowded"]), float)
+    assert len(down) < 4000 and down.min() == pytest.approx(chart.y(9), abs=0.1)
+    within_one_deviation = (chart.y(1) < down) & (down < chart.y(-1))
+    assert within_one_deviation.mean() == pytest.approx(0.68, abs=0.1)

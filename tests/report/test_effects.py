@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from softsensor.backtest.plant import START, wander
+from softsensor.backtest.plant import START, simulate, wander
 from softsensor.backtest.report.effects import tag_effects, trained_range
 from softsensor.backtest.report.outages import outages
 from softsensor.tables import Frames, Lab
@@ -60,9 +60,20 @@ def test_an_effect_with_no_steady_sign_is_not_given_one():
 
 
 def test_losing_a_tag_costs_what_it_explained(bundle, column, until):
-    costs = outages(bundle, column.frames.between(until), ["feed_flow", "ambient_temp"])
+    costs = outages(bundle, column.frames.between(until), {"butane": ["feed_flow", "ambient_temp"]})
     vital, idle = costs["butane", "feed_flow"], costs["butane", "ambient_temp"]
     assert vital.shift == pytest.approx(0.7 * 0.6, rel=0.35)
     assert vital.quality != "good"
     assert idle.shift < 0.1 * vital.shift
     assert idle.quality == "good"
+
+
+def test_an_outage_costs_an_output_the_same_whichever_others_name_the_tag():
+    plant = simulate(900, outputs=("butane", "vapour_pressure"))
+    until = plant.frames.times[700]
+    bundle = train(plant.frames, plant.labs, TrainOptions(units=8, budget=4), until)
+    later, key = plant.frames.between(until), ("vapour_pressure", "pressure")
+    both = outages(bundle, later, dict.fromkeys(bundle.output_names, ("pressure",)))
+    alone = outages(bundle, later, {"butane": [], "vapour_pressure": ["pressure"]})
+    assert alone == {key: (pytest.approx(both[key].shift), both[key].quality)}
+    assert both[key].shift > 2 * both["butane", "pressure"].shift

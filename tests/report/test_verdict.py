@@ -36,6 +36,13 @@ def test_the_verdict_follows_the_best_simple_method(labs, own, rival, kind):
     assert found.best.name == PLS_BIAS
 
 
+def test_labs_that_never_vary_are_called_out_and_have_no_r2():
+    values = np.full(30, 5.1)  # whose variance rounds to a little over zero
+    found = judge(values, values[:, None] + [0.1, -1, 1], [Baseline(LAST_LAB, "", values)])
+    assert found.kind == "useless" and "All 30 labs had the same value" in found.reason
+    assert np.isnan(found.scores.r2)
+
+
 def test_a_narrow_interval_is_called_out():
     assert not verdict(100, 0.2, 0.4).cautions
     assert "too narrow" in verdict(100, 0.2, 0.4, half_width=0.1).cautions[0]

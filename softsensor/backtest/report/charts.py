@@ -1,5 +1,6 @@
 """Charts as SVG paths. Their size follows the pixels, not the rows."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -13,6 +14,7 @@ LEFT, RIGHT, TOP, BOTTOM = 66, 14, 14, 42
 SPARK_WIDTH, SPARK_HEIGHT = 130, 30
 DENSE = 20 * WIDE  # rows; past this the line is thinner, so that the labs show on it
 CROWDED = 400  # dots; past this they are drawn smaller
+MOST_DOTS, NEAR = 3000, 8  # in the sample of a chart's dots; pixels
 
 
 @dataclass(frozen=True)
@@ -118,10 +120,13 @@ def _strip(across: Array, chosen: np.ndarray, down: float) -> str:
 
 
 def _dots(across: Array, down: Array) -> dict[str, str]:
-    """Dots that would hide each other are drawn once."""
-    cell = 1 if len(across) < 10 * CROWDED else 5
-    _, kept = np.unique(np.c_[across // cell, down // cell], axis=0, return_index=True)
-    path = "".join(f"M{point}h0" for point in _points(across[kept], down[kept]))
+    """Of very many, an even sample shows where they are dense. Others are drawn only where none of
+    the sample is near, so that no outlier is lost."""
+    sample = np.arange(0, len(across), math.ceil(len(across) / MOST_DOTS) or 1)
+    order = np.r_[sample, np.arange(len(across))]
+    _, firsts = np.unique(np.c_[across, down][order] // NEAR, axis=0, return_index=True)
+    kept = np.union1d(sample, order[firsts])
+    path = "".join(f"M{point}h0" for point in dict.fromkeys(_points(across[kept], down[kept])))
     return {"dots crowded" if len(across) > CROWDED else "dots": path}
 
 

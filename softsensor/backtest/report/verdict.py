@@ -41,9 +41,8 @@ class Rival(NamedTuple):
     @property
     def phrase(self) -> str:
         """The name within a sentence."""
-        return {LAST_LAB: "the last lab", LOCAL_PLS: "locally weighted PLS"}.get(
-            self.name, self.name
-        )
+        phrases = {LAST_LAB: "the last lab", LOCAL_PLS: "locally weighted PLS"}
+        return phrases.get(self.name, self.name)
 
 
 @dataclass(frozen=True)
@@ -126,6 +125,11 @@ def _conclude(own: Scores, rivals: Sequence[Rival]) -> tuple[Kind, str]:
         return "too few", (
             f"The replay had {labs} to test on, and a comparison needs {FEWEST_LABS}. "
             "The figures here may be luck; replay a longer stretch."
+        )
+    if np.isnan(own.r2):
+        return "useless", (
+            f"All {labs} had the same value, so there was nothing to follow. Check that they are "
+            "fresh results, and not one that was held or a limit of the method."
         )
     best = max(rivals, key=lambda rival: rival.ratio)
     if best.ratio > 1 + MARGIN:
