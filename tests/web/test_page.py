@@ -24,9 +24,10 @@ expect.set_options(timeout=1000 * PATIENCE / 4)
 
 @pytest.fixture(scope="module")
 def odd():
-    """A column whose names look like markup."""
+    """A column whose names look like markup, or are long."""
     plant = simulate(1500, seed=2, outputs=("butane",))
-    tags = tuple(TAG if tag == "steam_flow" else tag for tag in plant.frames.tags)
+    renamed = {"steam_flow": TAG, "top_temp": "PLANT.UNIT_12.DEBUTANIZER_C1201.ANALOG.TOP_TEMP.PV"}
+    tags = tuple(renamed.get(tag, tag) for tag in plant.frames.tags)
     labs = [lab._replace(output=OUTPUT, id=f"<i>{lab.id}") for lab in plant.labs]
     frames = Frames(plant.frames.times, tags, plant.frames.values)
     return trained(Plant(frames, plant.truth, labs), 1200)
@@ -63,6 +64,9 @@ def test_a_lone_sensor_shows_what_was_published_and_names_stay_text(live):
             re.compile(r"<i>S-\d+52.00Held")
         )
         expect(page.locator("#events")).to_contain_text("Command: freeze")
+        expect(page.locator("#receipts .badge").first).to_have_class("badge notice")
+        for panel in page.locator(".columns .scroll").all():
+            assert panel.evaluate("e => e.scrollWidth <= e.clientWidth"), "a column is out of sight"
         assert page.get_attribute("path.unused", "d").count("M") >= 1
         assert page.get_attribute("path.labs", "d").count("M") >= 12
         page.hover(".chart")
@@ -146,6 +150,7 @@ def test_many_sensors_open_on_an_overview_worst_first(tmp_path, bundle_file, col
             links.click()
             expect(page.locator("#banners")).to_contain_text("No frames for")
             expect(page.locator(".chart").first).to_have_text("No frames yet.")
+            expect(page.locator("header .badge")).to_have_text("2 of 2 bad")
             page.click("#back")
             expect(links).to_have_text(["w starved"])
         assert not seen.problems and not seen.outside

@@ -20,7 +20,7 @@ FRESH = 1.0  # seconds for which an answer is given again
 STUCK = 5.0  # seconds without a tick
 # Of the main thread's time. A loaded loop ticks less often, and still has to answer.
 SHARE, LONGEST_TICK = 0.04, 0.02
-LONGEST_IDLE = 0.1  # seconds of one tick while nothing else waits; the loop's timers need their turn
+LONGEST_IDLE = 0.1  # seconds of a tick while nothing else waits; then the timers get their turn
 TURN = 0.0005  # seconds for one question, so that one with longer steps gets no more than the rest
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 
 from pydantic_core import to_json
@@ -54,8 +55,11 @@ def overview(runtime: Runtime) -> Steps:
 
 def sensor(runtime: Runtime, name: str | None) -> Steps:
     served = runtime.fleet.find(name)
-    found = _status(served) | {"coverage": served.config.coverage, "tags": list(_tags(served))}
-    yield
+    found, tags = _status(served), []
+    for tag in _tags(served):
+        tags.append(tag)
+        yield
+    found |= {"coverage": served.config.coverage, "tags": tags}
     return encode({"process": _process(runtime), "sensor": found})
 
 
@@ -67,11 +71,12 @@ def _process(runtime: Runtime) -> dict[str, Any]:
 def _status(served: Served) -> dict[str, Any]:
     found = sensor_status(served)
     silent = found["silence"] > served.patience
+    problems = [each.removeprefix(f"{served.name}: ") for each in found["problems"]]
     return found | {
         "name": served.name,
         "silent": silent,
         "faults": len(found["faults"]) if served.latest and not silent else 0,
-        "problems": [each.removeprefix(f"{served.name}: ") for each in found["problems"]][silent:],
+        "problems": problems[1:] if silent else problems,  # the page words silence for itself
         "outputs": [each | {"name": name} for name, each in found["outputs"].items()],
     }
 
@@ -81,8 +86,9 @@ def _tags(served: Served) -> Iterator[dict[str, Any]]:
     state, names = stream.screen.state, bundle.tags.names
     # The published codes also have what is found after screening, such as extrapolation.
     codes = latest.faults[-1] if latest and latest.tags == names else state["fault"]
-    columns = state["reading"].tolist(), codes.tolist(), stream.grader.weights.T.tolist()
-    for name, reading, code, weights in zip(names, *columns, strict=True):
-        matters = [out for out, weight in zip(bundle.output_names, weights, strict=True) if weight]
+    columns = state["reading"].tolist(), codes.tolist(), stream.grader.weights.T > 0
+    outputs = bundle.output_names
+    for name, reading, code, weighs in zip(names, *columns, strict=True):
+        matters = list(compress(outputs, weighs))
         fault = Fault(int(code)).name.lower() if code else None
         yield {"name": name, "reading": reading, "fault": fault, "matters": matters}

@@ -37,6 +37,10 @@ function patch(node, wanted) {
   old.slice(fresh.length).forEach((child) => child.remove());
 }
 
+/** Plant names are long and have no spaces, so a line may also end after each of their parts. */
+export const breakable = (text) =>
+  html("span.name", text.split(/(?<=[._/:])/).map((part) => [part, html("wbr")]));
+
 export const badge = (level, word) => html(`span.badge.${level}`, word);
 
 /** A heading that starts with "#" is over numbers. */

@@ -1,6 +1,6 @@
 // Every sensor in one table, worst first.
 
-import { badge, byId, fill, html, table } from "./dom.js";
+import { badge, breakable, byId, fill, html, table } from "./dom.js";
 import * as words from "./words.js";
 
 const MOST_SENSORS = 200; // drawn at once; the filter reaches the rest
@@ -33,7 +33,7 @@ function notes(sensor, output, first) {
 }
 
 function rows(sensor) {
-  const link = html("a", sensor.name);
+  const link = html("a", breakable(sensor.name));
   link.href = `#${new URLSearchParams({ sensor: sensor.name })}`;
   return sensor.outputs.map((output, index) => {
     const once = (content) => (index ? "" : content);
@@ -41,11 +41,11 @@ function rows(sensor) {
       index ? "tr.more" : "tr",
       html("td", once(badge(...sensor.condition))),
       html("td", once(link)),
-      html("td", output.name),
+      html("td", breakable(output.name)),
       html("td.number.reading", words.reading(output)),
       html("td.range.soft", words.interval(output)),
       html("td", html(output.quality === "good" ? "span.soft" : "b", words.capital(output.quality))),
-      html("td", notes(sensor, output, !index)),
+      html("td", breakable(notes(sensor, output, !index))),
       html("td.number.soft", once(sensor.model)),
       html("td.number.soft", once(words.duration(sensor.silence))),
     );

@@ -1,7 +1,7 @@
 // One sensor: its outputs with their trends, its tags, lab receipts and history.
 
 import { chart } from "./chart.js";
-import { badge, byId, fill, html, table } from "./dom.js";
+import { badge, breakable, byId, fill, html, table } from "./dom.js";
 import * as words from "./words.js";
 
 function facts(output, clock) {
@@ -20,10 +20,10 @@ function facts(output, clock) {
 
 function readout(output, clock) {
   return [
-    html("div.heading", html("h2", output.name), badge(...words.quality(output))),
+    html("div.heading", html("h2", breakable(output.name)), badge(...words.quality(output))),
     html("div.value", words.reading(output)),
     html("p.soft", words.interval(output)),
-    output.reasons.length > 0 && html("div.reasons", output.reasons.map((code) => html("p", words.reason(code)))),
+    output.reasons.length > 0 && html("div.reasons", output.reasons.map((code) => html("p", breakable(words.reason(code))))),
     facts(output, clock),
   ];
 }
@@ -46,6 +46,7 @@ function drawOutputs(sensor, trend, events) {
 function tags(sensor) {
   const unknown = sensor.silent || sensor.t == null;
   const rank = (tag) => (tag.fault && !unknown ? 0 : 2) + !tag.matters.length;
+  const toAll = (tag) => tag.matters.length > 1 && tag.matters.length === sensor.outputs.length;
   const state = (tag) =>
     unknown ? badge("good", "No frames")
     : tag.fault ? badge(tag.matters.length ? "uncertain" : "notice", words.capital(words.fault(tag.fault)))
@@ -53,25 +54,26 @@ function tags(sensor) {
   const rows = [...sensor.tags].sort((a, b) => rank(a) - rank(b)).map((tag) =>
     html(
       "tr",
-      html("td", tag.name),
+      html("td", breakable(tag.name)),
       html("td.number.reading", words.number(unknown ? null : tag.reading)),
       html("td", state(tag)),
-      html("td.soft", tag.matters.length === Math.max(sensor.outputs.length, 2) ? "all" : tag.matters.join(", ")),
+      html("td.soft", breakable(toAll(tag) ? "all" : tag.matters.join(", "))),
     ),
   );
   return table(["Tag", "#Reading", "State", "Matters to"], rows);
 }
 
-function receipt(lab) {
+/** A model that does not learn holds every lab, and that is no cause for alarm. */
+function receipt(lab, learning) {
   const state = lab.kind === "lab_refused" ? "rejected" : lab.withdrawn ? "withdrawn" : lab.state;
-  const level = { rejected: "uncertain", held: "uncertain", pending: "notice" }[state] ?? "good";
+  const level = { rejected: "uncertain", held: learning ? "uncertain" : "notice", pending: "notice" }[state] ?? "good";
   const sign = { below: "<", above: ">" }[lab.censored] ?? "";
   const id = lab.revision ? `${lab.id}, revision ${lab.revision}` : lab.id;
   return [
     html(
       "tr",
       html("td.when", lab.sampled_at == null ? "" : words.moment(lab.sampled_at)),
-      html("td", lab.output, " ", html("span.soft.id", id)),
+      html("td", breakable(lab.output), " ", html("span.soft.id", id)),
       html("td.number", sign + words.number(lab.value)),
       html("td", badge(level, words.capital(state))),
     ),
@@ -90,18 +92,32 @@ function happening(event) {
   return html(
     "tr",
     html("td.when", event.t == null ? "" : words.moment(event.t)),
-    html("td", headline, event.output && html("span.soft", ` · ${event.output}`), detail && html("small", detail)),
+    html("td", headline, event.output && html("span.soft", breakable(` · ${event.output}`)), detail && html("small", detail)),
   );
+}
+
+/** For the header, which stays in view when an output in trouble is far down the page. */
+function troubles({ outputs }) {
+  const graded = (level) => outputs.filter((output) => words.quality(output)[0] === level);
+  const kinds = [
+    ["bad", "bad", graded("bad")],
+    ["uncertain", "uncertain", graded("uncertain")],
+    ["uncertain", "drifting", outputs.filter((output) => output.drift_since != null)],
+  ];
+  return kinds
+    .filter(([, , found]) => found.length && outputs.length > 1)
+    .map(([level, word, found]) => badge(level, `${found.length} of ${outputs.length} ${word}`));
 }
 
 export function drawSensor({ sensor }, trend, history) {
   const frame = sensor.t == null ? "no frame yet" : `last frame ${words.fullTime(sensor.t)}`;
-  fill(byId("summary"), `Model ${sensor.model}, ${sensor.mode} · ${frame}`);
+  fill(byId("summary"), `Model ${sensor.model}, ${sensor.mode} · ${frame}`, troubles(sensor));
   fill(byId("coverage"), `${Math.round(100 * sensor.coverage)}% interval`);
   drawOutputs(sensor, trend, history?.events ?? []);
   fill(byId("tags"), tags(sensor));
   const unread = history ? null : "Not read yet.";
   const { receipts = [], events = [] } = history ?? {};
-  fill(byId("receipts"), table(["Sampled", "Lab", "#Value", "State"], receipts.map(receipt), unread ?? "No lab has come."));
+  const rows = receipts.map((lab) => receipt(lab, sensor.mode === "learning"));
+  fill(byId("receipts"), table(["Sampled", "Lab", "#Value", "State"], rows, unread ?? "No lab has come."));
   fill(byId("events"), table(["Plant time", "Event"], events.map(happening), unread ?? "No events."));
 }
