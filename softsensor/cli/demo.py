@@ -6,7 +6,7 @@ import click
 
 
 @click.command()
-@click.option("--keep-running", is_flag=True, help="Go on until stopped, to explore the dashboard.")
+@click.option("--keep-running", is_flag=True, help="Go on for 90 minutes, to see the dashboard.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Another seed, another history.")
 @click.option("--exports", type=Path, metavar="DIR", help="Only write sample plant files there.")
 def demo(keep_running: bool, seed: int, exports: Path | None) -> None:

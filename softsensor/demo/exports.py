@@ -7,6 +7,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from softsensor.backtest.plant import simulate
+from softsensor.errors import ConfigError
 
 ROWS, CHANGE, PERIOD = 6000, 4000, 300.0
 ZONE = ZoneInfo("Europe/Berlin")
@@ -14,6 +15,10 @@ UNITS = ("t/h", "t/h", "t/h", "°C", "bar", "°C", "°C", "°C")
 
 
 def write_exports(folder: Path, seed: int) -> tuple[Path, Path]:
+    historian, laboratory = folder / "historian.csv", folder / "lab.csv"
+    for file in (historian, laboratory):
+        if file.exists():
+            raise ConfigError(f"{file} exists, and is never overwritten; choose another folder")
     plant = simulate(ROWS, seed, PERIOD, lab_every=12, lab_delay=24, change_at=CHANGE)
     frames = [
         [_local(t), *map(_comma, row)]
@@ -33,12 +38,9 @@ def write_exports(folder: Path, seed: int) -> tuple[Path, Path]:
         for lab in plant.labs
     ]
     folder.mkdir(parents=True, exist_ok=True)
-    return (
-        _write(folder / "historian.csv", [*heading, *frames]),
-        _write(
-            folder / "lab.csv", [["Sample", "Sampled", "Reported", "Analysis", "Result"], *labs]
-        ),
-    )
+    _write(historian, [*heading, *frames])
+    _write(laboratory, [["Sample", "Sampled", "Reported", "Analysis", "Result"], *labs])
+    return historian, laboratory
 
 
 def _local(time: float) -> str:
@@ -49,7 +51,6 @@ def _comma(value: float) -> str:
     return f"{value:.4f}".replace(".", ",")
 
 
-def _write(file: Path, rows: Iterable[Sequence[str]]) -> Path:
-    with file.open("x", encoding="cp1252", newline="") as out:  # never over a user's own export
+def _write(file: Path, rows: Iterable[Sequence[str]]) -> None:
+    with file.open("x", encoding="cp1252", newline="") as out:
         csv.writer(out, delimiter=";").writerows(rows)
-    return file

@@ -7,9 +7,8 @@ import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 
 from softsensor.backtest.plant import Plant, simulate
@@ -48,6 +47,7 @@ def show(screen: Screen, seed: int, keep_running: bool) -> None:
                     screen.say(f"Still running, at http://{addresses['http']}/. Stop with Ctrl+C.")
                     for _ in steps:
                         time.sleep(STEP / IDLE_ROWS_A_SECOND)
+                    screen.say("The simulated history has run out, so the demo ends here.")
 
 
 @contextmanager
@@ -65,10 +65,16 @@ def _runtime(bundle: Path) -> Iterator[dict[str, str]]:
                     break
             else:
                 raise SoftsensorError(f"the runtime did not start: {line.strip()}")
-            threading.Thread(target=deque, args=[process.stderr, 0], daemon=True).start()
+            threading.Thread(target=_discard, args=[process.stderr], daemon=True).start()
             yield json.loads(line)
         finally:
             process.terminate()
+
+
+def _discard(log: Iterable[str]) -> None:
+    """A full pipe would block the runtime."""
+    for _ in log:
+        pass
 
 
 def _stream(plant: Plant, client: Client, screen: Screen) -> Iterator[int]:
@@ -76,10 +82,8 @@ def _stream(plant: Plant, client: Client, screen: Screen) -> Iterator[int]:
     frames, start = plant.frames, plant.frames.times[HISTORY]
     labs: deque[Lab] = deque(lab for lab in plant.labs if not lab.known_by(start))
     subscription = client.subscribe(topics=("prediction", "event"))
-    for first in count(HISTORY, STEP):
+    for first in range(HISTORY, len(frames), STEP):
         began, part = time.monotonic(), frames.rows(first, first + STEP)
-        if not len(part):
-            return
         if first == CHANGE:
             screen.change()
         for t, row in zip(part.times, part.values, strict=True):
