@@ -74,8 +74,8 @@ def test_the_archive_is_read_in_small_pieces_and_only_once(column):
     sensor.frames(frames.rows(0, 60_000).block())
     sizes = count_reads(sensor)
     draw(trends, sensor, "24h")
-    # One piece is larger: the first after the bundle's own frames, which came 60 times slower.
-    assert sum(sizes) > 30 * trend.STEP_BYTES and sorted(sizes)[-2] < 2 * trend.STEP_BYTES
+    # The bundle's own frames, which come first, are 60 times slower.
+    assert sum(sizes) > 30 * trend.STEP_BYTES and max(sizes) < 2 * trend.STEP_BYTES
     sensor.frames(frames.rows(60_000, 60_010).block())
     sizes.clear()
     assert draw(trends, sensor, "24h")["axis"]["last"][-1] == frames.times[-1]

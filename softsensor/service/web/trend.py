@@ -38,12 +38,17 @@ class Trend:
         self.buckets = _each(np.zeros(0, stream.past.layouts[-1].row))
         self._through = -math.inf
 
-    def catch_up(self, clock: float, period: float) -> Iterator[None]:
-        """Read the archive up to this time, yielding between pieces."""
+    def catch_up(self, clock: float, pace: float) -> Iterator[None]:
+        """Read the archive up to this time, yielding between pieces.
+
+        No piece reaches further than fits at the present `pace`, so a change from slow frames to
+        fast ones, as where a bundle's history meets the live stream, brings no large piece.
+        """
         start = (clock - self._span) // self._width * self._width
         shown = self.buckets["last"].searchsorted(start)
         self.buckets = {name: column[shown:] for name, column in self.buckets.items()}
-        cursor, reach = max(self._through, start), 16 * period
+        furthest = pace * max(STEP_BYTES / self.stream.past.layouts[-1].row.itemsize, 1)
+        cursor, reach = max(self._through, start), min(16 * pace, furthest)
         while self._through < clock:
             end = min(cursor + reach, clock)
             rows = self.stream.past.rows(cursor, end)
@@ -51,7 +56,7 @@ class Trend:
             if len(inside := rows[times.searchsorted(cursor) : times.searchsorted(end, "right")]):
                 self._add(_each(inside))
                 # Frames may come at any rate, so the last piece says how far the next may reach.
-                reach = max(reach * min(STEP_BYTES / inside.nbytes, 2), 1e-3)
+                reach = max(min(reach * STEP_BYTES / inside.nbytes, 2 * reach, furthest), 1e-3)
             # The last row is the first after `end`, so an outage is crossed in one step.
             following = float(times[-1]) if len(times) and times[-1] > end else clock
             self._through, cursor = end, min(following, clock)
@@ -107,7 +112,7 @@ class Trends:
             trend = Trend(sensor.stream, SPANS[span])
         clock, tags, lanes = sensor.clock, sensor.bundle.tags, sensor.lanes
         if clock > -math.inf:
-            yield from trend.catch_up(clock, tags.period)
+            yield from trend.catch_up(clock, sensor.timeline.pace)
         kept[sensor.name, span] = trend  # `forget` has replaced `kept`, if the clock went back
         if len(kept) > TRENDS_KEPT:
             del kept[next(iter(kept))]
