@@ -1,10 +1,11 @@
 """The settings that all bridges share. deploy/bridges/ holds commented samples."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from softsensor import wire
 from softsensor.client import Client, ClientKeys
@@ -21,10 +22,28 @@ def short_for(key: str) -> BeforeValidator:
     return BeforeValidator(lambda given: {key: given} if isinstance(given, str) else given)
 
 
+def check_host(text: str) -> str:
+    is_name = re.fullmatch(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?", text)
+    if not (is_name or re.fullmatch(r"[\da-fA-F]*:[\da-fA-F]*:[\da-fA-F:.]*(%\w+)?", text)):
+        raise ValueError(
+            "give the host as a name or an address, with no scheme, login or port in it"
+        )
+    return text
+
+
+def _endpoint(text: str) -> str:
+    if not re.fullmatch(r"tcp://\S+:\d{1,5}|ipc://.+", text):
+        raise ValueError("write it as tcp://HOST:PORT")
+    return text
+
+
+Endpoint = Annotated[str, AfterValidator(_endpoint)]
+
+
 class Runtime(Strict):
-    frames: str = wire.FRAMES
-    predictions: str = wire.PREDICTIONS
-    control: str = wire.CONTROL
+    frames: Endpoint = wire.FRAMES
+    predictions: Endpoint = wire.PREDICTIONS
+    control: Endpoint = wire.CONTROL
     key: File | None = None
     server_key: File | None = None
     timeout: Annotated[Seconds, Field(ge=3)] = 10.0  # its heartbeats are two seconds apart

@@ -10,11 +10,14 @@ from pathlib import Path
 
 import pytest
 
+from softsensor.backtest.plant import TAGS
 from tests.live import PATIENCE, free_ports, softsensor, wait_until
 from tests.tools import require
 
 PASSWORD = "pässword-of-the-test"
 LOGIN = {"username": "engineer", "password_env": "PASSWORD"}
+USUAL = {tag: usual for tag, (usual, _) in TAGS.items()}
+ALL_BAD = dict.fromkeys(TAGS, "bad")
 SERVER_FOLDER = Path(__file__).parent / "opcua_server"
 
 
@@ -36,6 +39,10 @@ def write_toml(file, **settings):
 
 def endpoints(live, **more):
     return {name: getattr(live, name) for name in ("frames", "predictions", "control")} | more
+
+
+def sensor(live):
+    return live.client.status()["sensors"]["column"]
 
 
 class Process:

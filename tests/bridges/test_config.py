@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from softsensor.bridges.labs.check import dry_run
 from softsensor.bridges.labs.config import LabsConfig
 from softsensor.bridges.mqtt.config import MqttConfig
 from softsensor.bridges.opcua.config import OpcuaConfig
@@ -42,6 +43,11 @@ def test_a_sample_loads_as_it_is_and_with_every_option_in_use(kind, tmp_path):
         ("mqtt", 'password_env = "MQTT_PASSWORD"', 'password = "hunter2"', "password: unknown key"),
         ("mqtt", "plant/utilities/TI201", "plant/+/TI201", "with no \\+ or #"),
         ("mqtt", "plant/lab/#", "plant/#/lab", "# comes last"),
+        ("mqtt", "example.com", "example.com:1883", "broker.host: .* or port"),
+        ("mqtt", "broker.example", "me:hunter2@broker.example", "broker.host: .* login"),
+        ("mqtt", "example.com", "example..com", "broker.host: give the host as a name"),
+        ("opcua", "example.com", "example..com", "server.url: give the host as a name"),
+        ("labs", '# control = "tcp://', 'control = "', "runtime.control: write it as tcp://"),
         ("labs", "outputs =", "output =", "output: unknown key"),
     ],
 )
@@ -49,6 +55,18 @@ def test_a_mistake_is_named_and_no_password_is_repeated(kind, old, new, words, t
     with pytest.raises(ConfigError, match=words) as refusal:
         load(kind, tmp_path, lambda text: text.replace(old, new))
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("host", ["broker_1", "10.0.0.7", "::1", "fe80::1%eth0", "büro.example."])
+def test_a_host_is_any_name_or_address(host, tmp_path):
+    config = load("mqtt", tmp_path, lambda text: text.replace("broker.example.com", host))
+    assert config.broker.host == host
+
+
+def test_a_dry_run_finds_a_wrong_zone_before_any_export_is_there(tmp_path):
+    config = LabsConfig.check({"folder": tmp_path, "state": ".", "reading": {"timezone": "Bern"}})
+    with pytest.raises(ConfigError, match="Bern"):
+        next(dry_run(config))
 
 
 def test_one_name_needs_no_list(tmp_path):

@@ -5,7 +5,6 @@ import os
 
 import pytest
 
-from softsensor.backtest.plant import TAGS
 from softsensor.bridges.labs import folder
 from softsensor.bridges.labs.bridge import Watcher
 from softsensor.bridges.labs.check import dry_run
@@ -14,7 +13,7 @@ from softsensor.bridges.outbox import Outbox
 from softsensor.bridges.state import open_state
 from softsensor.errors import StoreError
 from softsensor.tables import Lab
-from tests.bridges.rig import Bridge, endpoints
+from tests.bridges.rig import USUAL, Bridge, endpoints, sensor
 from tests.live import wait_until
 
 HEADER = "id,sampled_at,output,value\n"
@@ -153,7 +152,7 @@ def test_results_wait_for_the_runtime_and_each_gets_one_receipt(live, tmp_path):
         return [(e["id"], e["value"], e["revision"]) for e in live.events if e["kind"] == "lab"]
 
     (exports := tmp_path / "exports").mkdir()
-    live.client.send(T - 3600, {tag: usual for tag, (usual, _) in TAGS.items()})
+    live.client.send(T - 3600, USUAL)
     live.receive()
     live.client.lab("typed", "butane", T, 52.0)
     live.stop()
@@ -178,7 +177,7 @@ def test_results_wait_for_the_runtime_and_each_gets_one_receipt(live, tmp_path):
         assert bridge.stop() == 0
     assert [each["id"] for each in bridge.logged("lab_rejected")] == ["old", LONG_ID]
     # One was too old, and one had to be sent again as a correction. Neither came a second time.
-    assert live.client.status()["sensors"]["column"]["counts"]["receipts_rejected"] == 2
+    assert sensor(live)["counts"]["receipts_rejected"] == 2
 
     (exports / "c.csv").write_text(HEADER + row(5).replace("2026", "2126"))
     problems = [text for level, text in dry_run(LabsConfig.load(bridge.file)) if level == "problem"]

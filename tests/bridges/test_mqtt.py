@@ -15,12 +15,19 @@ from softsensor.bridges.checks import check_runtime
 from softsensor.bridges.config import Runtime
 from softsensor.errors import ConfigError
 from softsensor.wire.keys import ClientKeys, write_pair
-from tests.bridges.rig import PASSWORD, Bridge, Mosquitto, endpoints, program, write_toml
+from tests.bridges.rig import (
+    ALL_BAD,
+    PASSWORD,
+    USUAL,
+    Bridge,
+    Mosquitto,
+    endpoints,
+    program,
+    sensor,
+    write_toml,
+)
 from tests.live import PATIENCE, Live, free_ports, wait_until
 from tests.tools import require
-
-USUAL = {tag: usual for tag, (usual, _) in TAGS.items()}
-ALL_BAD = dict.fromkeys(TAGS, "bad")
 
 
 @pytest.fixture(autouse=True)
@@ -87,10 +94,6 @@ def bridge_to(broker, live, folder, /, **changes):
     return Bridge("mqtt", folder, **settings | {"labs": "plant/labs/#"} | changes)
 
 
-def sensor(live):
-    return live.client.status()["sensors"]["column"]
-
-
 def lab(name, **more):
     return {"id": name, "output": "butane", "sampled_at": 2e9, "value": 5.1} | more
 
@@ -103,6 +106,9 @@ def test_frames_and_labs_survive_restarts_of_broker_bridge_and_runtime(broker, l
             plant.publish("plant/frames", b"{not json")
             wait_until(lambda: plant.predict(next(times))["quality"] == {"butane": "good"})
             assert "not JSON" in bridge.wait_for("message_refused")["reason"]
+            for name in ("first", "second"):
+                plant.publish("plant/labs/0", lab(name, value="5,1"))
+            assert '"second"' in bridge.wait_for("lab_unreadable", 2)["reason"]
 
         broker.kill()
         wait_until(lambda: sensor(live)["faults"] == ALL_BAD, "bad tags")

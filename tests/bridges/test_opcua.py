@@ -7,12 +7,10 @@ from importlib.util import find_spec
 import pytest
 
 from softsensor.backtest.plant import TAGS
-from tests.bridges.rig import PASSWORD, Bridge, OpcuaServer, endpoints, node
+from tests.bridges.rig import ALL_BAD, PASSWORD, USUAL, Bridge, OpcuaServer, endpoints, node, sensor
 from tests.live import Live, wait_until
 from tests.tools import require
 
-USUAL = {tag: usual for tag, (usual, _) in TAGS.items()}
-ALL_BAD = dict.fromkeys(TAGS, "bad")
 NODES = {tag: {"type": "Double", "value": value} for tag, value in USUAL.items()} | {
     "analyser": {"type": "Double", "value": 5.0},
     "sample_time": {"type": "DateTime", "value": 0, "status": "BadWaitingForInitialData"},
@@ -60,10 +58,6 @@ def bridge_to(server, live, folder, **changes):
         "write": WRITE,
     }
     return Bridge("opcua", folder, **settings | changes)
-
-
-def sensor(live):
-    return live.client.status()["sensors"]["column"]
 
 
 def wait_for_faults(live, faults):

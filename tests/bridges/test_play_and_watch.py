@@ -8,7 +8,6 @@ import sys
 import numpy as np
 import pytest
 
-from softsensor.backtest.plant import TAGS
 from softsensor.backtest.replay import replay
 from softsensor.bridges import playing
 from softsensor.bridges.outbound import LOST
@@ -18,7 +17,7 @@ from softsensor.data import write_labs, write_table
 from softsensor.engine.settings import Settings
 from softsensor.errors import ConfigError
 from softsensor.tables import Frames, iso
-from tests.bridges.rig import write_toml
+from tests.bridges.rig import USUAL, write_toml
 from tests.live import PATIENCE, Live, softsensor
 
 HORIZON = 7200  # 120 rows, so frames that ran ahead would cost labs at once
@@ -120,7 +119,7 @@ def test_an_outage_is_recorded_as_one_bad_row(outage, tmp_path):
 @pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="it holds a process still")
 def test_a_recorder_that_falls_far_behind_and_is_ended_loses_no_row(live, tmp_path):
     rows, out = 3 * QUEUED_MESSAGES, tmp_path / "out.csv"
-    times, usual = 1.9e9 + np.arange(rows) / 10, [usual for usual, _ in TAGS.values()]
+    times, usual = 1.9e9 + np.arange(rows) / 10, list(USUAL.values())
     live.subscription.close()
     call = [sys.executable, "-m", "softsensor", "watch", "--out", out]
     call += ["--predictions", live.predictions, "--control", live.control]
@@ -128,7 +127,7 @@ def test_a_recorder_that_falls_far_behind_and_is_ended_loses_no_row(live, tmp_pa
         try:
             assert watch.stderr.readline().strip() == b"Watching."
             watch.send_signal(signal.SIGSTOP)
-            playing.play(live.client, Frames(times, tuple(TAGS), np.tile(usual, (rows, 1))), [])
+            playing.play(live.client, Frames(times, tuple(USUAL), np.tile(usual, (rows, 1))), [])
         finally:
             watch.send_signal(signal.SIGCONT)
             watch.terminate()

@@ -13,6 +13,7 @@ CHECKED_FILES = 20  # the newest
 
 
 def dry_run(config: LabsConfig) -> Iterator[Finding]:
+    config.reading.options()  # a wrong zone is an error even with no file to read
     outputs = list(config.outputs)
     try:
         found = folder.exports(config)

@@ -29,11 +29,15 @@ class Bridge:
         self._config, self._throttle = config, Throttle()
         self._frames, self._published = Queue[Frame](MOST_QUEUED), Queue[Message](MOST_QUEUED)
         self._intake = Intake(config, self._queue_frame, lambda lab: outbox.put([(lab, "none")]))
-        self._link = Link(config.broker, self._intake, self._throttle.warn)
+        self._link = Link(config.broker, self._intake, self._warn)
         self.listener = Listener(config.runtime, self._queue_published)
         self._status: str | None = None  # as last published in this session
         if config.publish:
             self._link.client.will_set(f"{config.publish}/status", "offline", 1, retain=True)
+
+    def _warn(self, kind: str, **fields: str) -> None:
+        """Every lab that is lost gets a line."""
+        (log.error if kind == "lab_unreadable" else self._throttle.warn)(kind, **fields)
 
     def _queue_frame(self, frame: Frame) -> None:
         try:

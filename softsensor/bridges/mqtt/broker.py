@@ -13,7 +13,7 @@ import paho.mqtt.client as paho
 from paho.mqtt.enums import CallbackAPIVersion
 
 from softsensor.bridges.mqtt.config import Broker
-from softsensor.bridges.mqtt.intake import Intake
+from softsensor.bridges.mqtt.intake import Intake, UnreadableLab
 from softsensor.errors import ConfigError, Refused
 
 MOST_QUEUED = 1000  # events that wait for the broker; later ones are dropped
@@ -117,7 +117,8 @@ class Link:
         try:
             self._intake.take(message.topic, bytes(message.payload), bool(message.retain))
         except Refused as error:
-            self._warn("message_refused", topic=message.topic, reason=str(error))
+            kind = "lab_unreadable" if isinstance(error, UnreadableLab) else "message_refused"
+            self._warn(kind, topic=message.topic, reason=str(error))
 
 
 def _send_at_once(client: paho.Client, _: Any, line: Any) -> None:

@@ -5,7 +5,15 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from softsensor.bridges.config import ONE_OR_MORE, BridgeConfig, Login, Name, Period, short_for
+from softsensor.bridges.config import (
+    ONE_OR_MORE,
+    BridgeConfig,
+    Login,
+    Name,
+    Period,
+    check_host,
+    short_for,
+)
 from softsensor.strict import File, Patience, Seconds, Strict
 
 MOST_TAGS = 10_000
@@ -28,7 +36,7 @@ Filters = Annotated[tuple[Annotated[str, AfterValidator(_filter)], ...], ONE_OR_
 
 
 class Broker(Strict):
-    host: Annotated[str, Field(pattern=r"^[^/@\s]+$")]
+    host: Annotated[str, AfterValidator(check_host)]
     port: int | None = Field(None, ge=1, le=65535)
     client_id: Name
     tls: bool = True

@@ -15,6 +15,10 @@ from softsensor.tables import Lab
 OWN_TOPICS = ("prediction/", "event/", "status")
 
 
+class UnreadableLab(Refused):
+    """Its text has the start of the message, for nothing else keeps that."""
+
+
 class Intake:
     def __init__(
         self, config: MqttConfig, frame: Callable[[Frame], object], lab: Callable[[Lab], object]
@@ -45,7 +49,7 @@ class Intake:
         elif topic.startswith(self._own) or not payload:  # an empty one clears a retained message
             return
         elif "lab" in (kinds := set(self._filters.iter_match(topic))):
-            self._lab(messages.read_lab(payload))
+            self._lab(_read_lab(payload))
         elif "frame" in kinds and not retained:
             frame = messages.read_frame(payload)
             if len(self._framed) < MOST_TAGS:
@@ -72,3 +76,10 @@ class Intake:
         if self._framed:
             self._frame(Frame(self._last_time, dict.fromkeys(self._framed, BAD)))
             self._framed = set()
+
+
+def _read_lab(payload: bytes) -> Lab:
+    try:
+        return messages.read_lab(payload)
+    except Refused as error:
+        raise UnreadableLab(f"{error}, in {payload[:300].decode(errors='replace')}") from None

@@ -6,7 +6,7 @@ from urllib.parse import urlparse
 
 from pydantic import AfterValidator, Field, model_validator
 
-from softsensor.bridges.config import BridgeConfig, Login, Name, Period, short_for
+from softsensor.bridges.config import BridgeConfig, Login, Name, Period, check_host, short_for
 from softsensor.strict import File, Seconds, Strict
 
 MOST_NODES = 10_000
@@ -23,6 +23,7 @@ def _url(text: str) -> str:
         raise ValueError("a login does not belong in the URL; give it under [server.login]")
     if not (text.startswith("opc.tcp://") and urlparse(text).hostname and urlparse(text).port):
         raise ValueError("write it as opc.tcp://HOST:4840")
+    check_host(urlparse(text).hostname or "")
     return text
 
 
