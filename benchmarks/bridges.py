@@ -20,7 +20,7 @@ import psutil
 
 from benchmarks.synthetic import EPOCH, history
 from softsensor.data import write_labs, write_table
-from softsensor.tables import iso
+from softsensor.tables import Lab, iso
 from tests.bridges.rig import PASSWORD, Bridge, Mosquitto, OpcuaServer, endpoints, node, write_toml
 from tests.live import PATIENCE, Live, softsensor, wait_until
 
@@ -164,9 +164,11 @@ def opcua(tags, outputs):
 
 
 def lab_folder(count):
-    """One export of this many labs, each of which the runtime learns."""
-    plant = history(HISTORY + count + 2, tags=5, outputs=1, lab_every=1)
-    *labs, appended, dropped = plant.labs[HISTORY:]
+    """One export of years of labs. The runtime learns the last 2%; the rest are too late."""
+    plant = history(HISTORY + count // 50 + 2, tags=5, outputs=1, lab_every=1)
+    *recent, appended, dropped = plant.labs[HISTORY:]
+    hours = range(count - len(recent), 0, -1)
+    labs = [Lab(f"old{n}", "q0", EPOCH - 3600 * (n + 400), n % 97) for n in hours] + recent
 
     def line(lab):
         return f"{lab.id},{iso(lab.sampled_at)},{lab.output},{lab.value:.4f}\n"
