@@ -35,6 +35,9 @@ class Observer(Protocol):
 
     def tick(self) -> None: ...
 
+    def spare(self) -> None:
+        """After each round of messages: a chance to work until the next one comes."""
+
 
 class Runtime:
     def __init__(self, load: Callable[[], Config], install_bundles: bool = False) -> None:
@@ -102,6 +105,8 @@ class Runtime:
         if (now := time.monotonic()) >= self._next_tick:
             self._next_tick = now + TICK
             self._tick(now)
+        for observer in self.observers:
+            observer.spare()
 
     def refuse(self, counter: str, why: object) -> None:
         self.counts[counter] += 1

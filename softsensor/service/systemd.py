@@ -42,6 +42,8 @@ class Notifier:
 
     def event(self, served: Served, event: Event) -> None: ...
 
+    def spare(self) -> None: ...
+
     def tick(self) -> None:
         if not self._ready:
             self._ready = self._send("READY=1", f"STATUS={self._status()}")

@@ -70,6 +70,9 @@ class Desk:
     def tick(self) -> None:
         now = self._clock()
         self._share, self._ticked = min(SHARE * (now - self._ticked), LONGEST_TICK), now
+        self.work()
+
+    def work(self) -> None:
         while self._open and self._has_time():
             self._advance(self._open.popleft())
 

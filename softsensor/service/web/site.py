@@ -40,7 +40,7 @@ def listening(runtime: Runtime) -> Iterator[None]:
 
 
 class Site:
-    """The runtime's observer. `event` and `tick` run on the main thread, and the routes do not."""
+    """The runtime's observer. Its own methods run on the main thread, and the routes do not."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._trends = runtime, Trends()
@@ -55,6 +55,9 @@ class Site:
 
     def tick(self) -> None:
         self._desk.tick()
+
+    def spare(self) -> None:
+        self._desk.work()
 
     def probes(self) -> Routes:
         return {"/healthz": self._healthz, "/livez": self._livez, "/metrics": self._metrics}
