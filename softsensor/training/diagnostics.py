@@ -70,7 +70,8 @@ def _predicted(model: OutputModel, samples: Samples) -> Array:
 
 
 def _faults(member: Member, weights: Weights, x: Array, labs: int) -> Iterator[str]:
-    if not member.layer:
+    # A whitened layer's prior keeps it sound, and if it is dead, tuning found no use for it.
+    if not member.layer or member.layer.whitener is not None:
         return
     units = slice(member.linear_terms, member.terms)
     # The condition number of the least-squares system: its size, times that of its inverse.

@@ -6,6 +6,7 @@ import pytest
 from softsensor import Frames, TrainOptions, train
 from softsensor.backtest.plant import simulate
 from softsensor.errors import ConfigError, DataError
+from softsensor.training.diagnostics import diagnose
 from softsensor.training.recipes import RECIPES
 
 PLANT = simulate(1200, outputs=("pentane",))
@@ -113,3 +114,15 @@ def test_a_lab_in_a_gap_is_left_out_and_counted():
     kept = (LABS[30].sampled_at > TIMES) | (LABS[34].sampled_at < TIMES)
     bundle = train(Frames(TIMES[kept], FRAMES.tags, FRAMES.values[kept]), labs, PLAIN)
     assert "pentane: left out 1 lab in gaps or stops." in bundle.report["warnings"]
+
+
+@pytest.mark.parametrize("options, warned", [(PLAIN, True), (TrainOptions(), False)])
+def test_only_a_classic_recipe_is_told_of_dead_units(options, warned):
+    bundle = train(FRAMES, LABS, options)
+    model = bundle.outputs[0]
+    members = tuple(
+        replace(m, layer=m.layer and replace(m.layer, widths=1e4 * m.layer.widths))
+        for m in model.members
+    )
+    warnings = diagnose(replace(model, members=members), bundle.memory[0])
+    assert any("units are dead" in warning for warning in warnings) == warned
