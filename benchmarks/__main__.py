@@ -8,7 +8,10 @@ from importlib import import_module
 
 from softsensor.cli.output import print_table
 
-NAMES = ("wire", "numerics", "backtests", "startup", "fleet", "growth", "endurance")
+NAMES = (
+    "wire", "numerics", "backtests", "startup", "fleet", "growth",
+    "report", "dashboard", "bridges", "endurance",
+)  # fmt: skip
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -18,7 +18,7 @@ from pathlib import Path
 import msgpack
 
 from benchmarks.fleet import configure, stream
-from benchmarks.growth import _full_store
+from benchmarks.growth import full_store
 from benchmarks.synthetic import history
 from benchmarks.wire import round_trips, sockets
 from softsensor.cli.output import print_table
@@ -114,8 +114,8 @@ def one_sensor(folder, tags, outputs):
 
 
 @contextmanager
-def full_store(folder):
-    store, sensor, plant = _full_store(folder / "state", 5000)
+def after_two_weeks(folder):
+    store, sensor, plant = full_store(folder / "state", 5000)
     store.release([sensor.name]), store.close()
     sensor.bundle.save(file := folder / "plant.bundle")
     with Live(file, folder) as live:
@@ -190,7 +190,7 @@ def measure(cases=CASES) -> dict[str, float]:
     for name, serving in cases.items():
         with tempfile.TemporaryDirectory() as folder, serving(Path(folder)) as served:
             table[name] = look(*served)
-    with tempfile.TemporaryDirectory() as folder, full_store(Path(folder)) as (live, frames):
+    with tempfile.TemporaryDirectory() as folder, after_two_weeks(Path(folder)) as (live, frames):
         table["16 tags, 1 output, 14 days"] = look(live, frames)
         alone = trips(live, frames)
         with viewers(live):

@@ -45,7 +45,7 @@ def replaying(folder, labs):
     return lambda: replay(bundle, plant.frames.between(start), later, Settings(retrain=False))
 
 
-def _full_store(folder, labs):
+def full_store(folder, labs):
     """Fourteen days at a frame a second, with this many labs among them."""
     rows = 14 * 86_400
     plant = history(rows, outputs=1, lab_every=rows // labs)
@@ -62,7 +62,7 @@ def _full_store(folder, labs):
 
 def restarting(folder, labs):
     """After a crash, which leaves more to work out than a clean stop."""
-    store, sensor, _ = _full_store(folder, labs)
+    store, sensor, _ = full_store(folder, labs)
     store.close()
 
     def restart():
@@ -73,7 +73,7 @@ def restarting(folder, labs):
 
 
 def correcting(folder, labs):
-    _, sensor, plant = _full_store(folder, labs)
+    _, sensor, plant = full_store(folder, labs)
     week_old = plant.labs[len(plant.labs) // 2]
     return lambda: sensor.lab(week_old._replace(revision=1, value=week_old.value + 0.01))
 

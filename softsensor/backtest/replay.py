@@ -17,7 +17,7 @@ from softsensor.training.plugins import Registry
 from softsensor.training.retrain import retrain
 from softsensor.training.train import Progress
 
-BLOCK_NUMBERS = 500_000  # features computed at once
+BLOCK_NUMBERS = 500_000  # readings and predictions that are worked on at once
 
 
 @dataclass
@@ -83,7 +83,8 @@ def replay(
     run = Run(
         bundle.output_names, frames.times, np.full((shape[0], 3, shape[1]), np.nan), unanswered
     )
-    sensor, most = Sensor("replay", bundle, settings), max(BLOCK_NUMBERS // len(bundle.windows), 1)
+    sensor = Sensor("replay", bundle, settings)
+    most = BLOCK_NUMBERS // (len(bundle.tags) + 3 * len(bundle.outputs))
     known = sorted(
         (lab for lab in labs if lab.output in run.outputs), key=lambda lab: lab.reported_at or 0
     )
