@@ -3,6 +3,7 @@
 uv run --group benchmarks python -m benchmarks [NAME ...]
 """
 
+import subprocess
 import sys
 from importlib import import_module
 
@@ -16,6 +17,11 @@ NAMES = (
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(NAMES):
         sys.exit(f"there is no benchmark {', '.join(unknown)}; choose from {', '.join(NAMES)}")
-    for name in sys.argv[1:] or NAMES:
-        print(f"\n== {name}", flush=True)
-        print_table(("figure", "measured"), import_module(f"benchmarks.{name}").measure().items())
+    if len(names := sys.argv[1:] or NAMES) > 1:
+        # Each in a process of its own, because children inherit their parent's peak memory.
+        for name in names:
+            subprocess.run([sys.executable, "-m", "benchmarks", name], check=True)
+    else:
+        print(f"\n== {names[0]}", flush=True)
+        figures = import_module(f"benchmarks.{names[0]}").measure()
+        print_table(("figure", "measured"), figures.items())

@@ -1,6 +1,6 @@
 """`softsensor run` with its defaults over loopback TCP, beside three peers, with one client.
 
-The plant has 16 tags and 4 outputs. Each figure is the median of three interleaved rounds.
+The plant has 16 tags and 4 outputs. Each figure is the median of five interleaved rounds.
 """
 
 import subprocess
@@ -124,7 +124,7 @@ def measure() -> dict[str, float]:
     rounds = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         plant.bundle(HISTORY).save(bundle := Path(folder) / "plant.bundle")
-        for _ in range(3):
+        for _ in range(5):
             for name in ("echo", "script", "river"):
                 rounds[name].append(peer(name, messages[:-PINGS]))
             rounds["softsensor"].append(
