@@ -14,7 +14,7 @@ from unittest.mock import patch
 import numpy as np
 
 from softsensor.backtest.plant import simulate
-from softsensor.engine import commands
+from softsensor.engine import commands, status
 from softsensor.engine.ledger import Receipt
 from softsensor.engine.settings import Settings
 from softsensor.errors import Refused, StoreError
@@ -231,6 +231,7 @@ class Simulation:
 
     def check_bounds(self):
         sensor, lane = self.sensor, self.sensor.lanes["butane"]
+        assert status.status(sensor)["outputs"]["butane"] == status._output(sensor, lane)
         assert len(sensor.timeline.aside) <= 64 and len(sensor.versions) <= 3
         assert len(sensor.stream._trail._times) < 5000
         assert len(lane.ledger.by_id) == len(lane.ledger.by_key) <= len(self.sent)

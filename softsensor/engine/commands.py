@@ -28,6 +28,7 @@ def retrain(sensor: Sensor, output: str | None = None) -> None:
         if not upkeep.running:
             _discard(sensor, lane)
             upkeep.wanted, upkeep.attempted_at, upkeep.failures = "command", None, 0
+            sensor.revision += 1
 
 
 def promote(sensor: Sensor, output: str | None = None) -> None:

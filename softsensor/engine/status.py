@@ -1,6 +1,7 @@
 """A sensor's present state, as plain data for people and programs."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from softsensor.engine.lane import Lane
 from softsensor.engine.sensor import Sensor
 from softsensor.engine.upkeep import describe
 from softsensor.model.screen import Fault
+
+Outputs = dict[str, dict[str, Any]]
+_known: WeakKeyDictionary[Sensor, tuple[int, Outputs]] = WeakKeyDictionary()  # with the revision
 
 
 def mode(sensor: Sensor) -> str:
@@ -25,7 +29,7 @@ def status(sensor: Sensor) -> dict[str, Any]:
         "tags": list(sensor.bundle.tags.names),
         "period": sensor.bundle.tags.period,
         "faults": faults(sensor),
-        "outputs": {name: _output(sensor, lane) for name, lane in sensor.lanes.items()},
+        "outputs": {name: dict(each) for name, each in _outputs(sensor).items()},
         "counts": {"frames": 0} | dict(sensor.counts),
         "earlier_models": [each.number for each in sensor.versions],
     }
@@ -35,6 +39,15 @@ def faults(sensor: Sensor) -> dict[str, str]:
     """The tags that the last frame found fault with."""
     codes, names = sensor.stream.screen.state["fault"], sensor.bundle.tags.names
     return {names[tag]: Fault(int(codes[tag])).name.lower() for tag in np.flatnonzero(codes)}
+
+
+def _outputs(sensor: Sensor) -> Outputs:
+    """Frames alone change none of this, and for a large fleet it would hold up the predictions."""
+    known = _known.get(sensor)
+    if known is None or known[0] != sensor.revision:
+        outputs = {name: _output(sensor, lane) for name, lane in sensor.lanes.items()}
+        known = _known[sensor] = sensor.revision, outputs
+    return known[1]
 
 
 def _output(sensor: Sensor, lane: Lane) -> dict[str, Any]:
