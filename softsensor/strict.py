@@ -36,7 +36,9 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
-        raise ConfigError(f"{path}: {error}") from None
+        escape = "hex value" in str(error) or "Unescaped" in str(error)
+        advice = "; put a path with backslashes in 'single quotes'" if escape else ""
+        raise ConfigError(f"{path}: {error}{advice}") from None
 
 
 def explain(error: ValidationError) -> str:
