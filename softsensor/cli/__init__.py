@@ -1,5 +1,7 @@
 """The command line. A command's module loads when it is called, so start-up stays quick."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -62,3 +64,7 @@ class Commands(click.Group):
 @click.version_option(package_name="softsensor")
 def main() -> None:
     """Predict product quality from plant sensors, and keep learning from late lab results."""
+    # The libraries make a great many lasting objects as they load. Searching those for garbage,
+    # then and at the exit, would be a large part of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

@@ -30,6 +30,7 @@ def serve(load: Callable[[], Config], install_bundles: bool = False) -> None:
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), lambda *_, flag=flag: setattr(runtime, flag, True))
     gc.freeze()  # later collections then skip the libraries' objects, and pause far less
+    gc.set_threshold(2000)  # and each is small
     with listening(runtime):
         log.info("ready", **runtime.addresses, sensors=len(runtime.fleet.sensors))
         runtime.run()
