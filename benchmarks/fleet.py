@@ -10,10 +10,12 @@ from pathlib import Path
 
 import psutil
 
+import tests.live
 from benchmarks.synthetic import history
 from tests.live import Live
 
 SENSORS, SECONDS, HISTORY = 1000, 10, 20_000
+tests.live.PATIENCE = 600  # a thousand bundles are gigabytes to load and to store
 
 
 def configure(folder, bundle, count):
@@ -43,9 +45,12 @@ def stream(live, frames, count, paced=True):
 
 
 def serve(folder, plant, bundle, count, seconds):
-    """The share of a core, and the resident megabytes once every output has learned a lab."""
+    """The share of a core, the resident megabytes once every output has learned a lab, and the
+    seconds that the first start took."""
     frames = plant.frames.rows(HISTORY, None)
-    with Live(configure(folder, bundle, count), folder / f"run{count}") as live:
+    config, began = configure(folder, bundle, count), time.monotonic()
+    with Live(config, folder / f"run{count}") as live:
+        starting = time.monotonic() - began
         stream(live, frames.rows(0, 2), count, paced=False)
         for lab in [lab for lab in plant.labs if lab.sampled_at == frames.times[0]]:
             for number in range(count):
@@ -55,7 +60,8 @@ def serve(folder, plant, bundle, count, seconds):
         before = sum(process.cpu_times()[:2])
         published = stream(live, frames.rows(3, 3 + seconds), count)
         assert all(None not in each["values"].values() for each in published)
-        return (sum(process.cpu_times()[:2]) - before) / seconds, process.memory_info().rss / 1e6
+        share = (sum(process.cpu_times()[:2]) - before) / seconds
+        return share, process.memory_info().rss / 1e6, starting
 
 
 def measure() -> dict[str, float]:
@@ -64,10 +70,11 @@ def measure() -> dict[str, float]:
         plant = history(HISTORY + 100, outputs=outputs)
         bundle = plant.bundle(HISTORY)
         with tempfile.TemporaryDirectory() as folder:
-            _, alone = serve(Path(folder), plant, bundle, 1, 1)
-            share, memory = serve(Path(folder), plant, bundle, SENSORS, SECONDS)
+            _, alone, _ = serve(Path(folder), plant, bundle, 1, 1)
+            share, memory, starting = serve(Path(folder), plant, bundle, SENSORS, SECONDS)
         figures |= {
             f"{outputs} outputs each: share of a core": share,
+            f"{outputs} outputs each: seconds to start": starting,
             f"{outputs} outputs each: MB for one sensor": alone,
             f"{outputs} outputs each: MB for each further one": (memory - alone) / (SENSORS - 1),
         }
