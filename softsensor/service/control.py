@@ -80,6 +80,7 @@ class Control:
             runtime.store.save(lab=(served.name, outcome))
             receipt = served.sensor.accept(outcome)
             runtime.attend(served)
+            runtime.save()  # so that whoever has the receipt finds it in the audit trail
         served.sensor.counts[f"receipts_{receipt.state}"] += 1
         reply = receipt._asdict() | {"id": lab.id if request.id is None else request.id}
         lab = lab._replace(output=receipt.output)

@@ -12,6 +12,7 @@ import pytest
 from softsensor.client import NoAnswer, Refused
 from softsensor.engine.settings import Settings
 from softsensor.errors import StoreError
+from softsensor.service.store import audit
 from softsensor.service.store.store import Store
 from softsensor.tables import Frames
 from tests.conftest import trained
@@ -61,6 +62,14 @@ def test_frames_reach_the_store_without_any_lab(bundle_file, column, tmp_path):
         live.kill(), live.start()
         assert live.client.status()["sensors"]["column"]["t"] == column.frames.times[99]
         assert live.lab(labs_within(column, 90, 99)[0])["state"] == "used"
+
+
+def test_a_lab_is_in_the_audit_trail_by_the_time_of_its_receipt(bundle_file, column, tmp_path):
+    with Live(bundle_file, tmp_path) as live:
+        live.send(column.frames.rows(0, 100))
+        for lab in labs_within(column, 0, 90):
+            live.lab(lab)
+            assert lab.id in [record.get("id") for record in audit.read(live.state)]
 
 
 def test_with_a_full_disk_predictions_go_on_and_labs_are_refused(bundle_file, column, tmp_path):
