@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[1]
 
 def test_the_demo_shows_drift_a_retrain_and_the_recovery():
     done = softsensor("demo")
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
     steps = ("http://127.0.0.1:", "PROCESS CHANGES", "butane: drift", "retrain started", "promoted")
     places = [done.stdout.index(step) for step in steps]
     assert places == sorted(places)

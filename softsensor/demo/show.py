@@ -57,18 +57,21 @@ def _runtime(bundle: Path) -> Iterator[dict[str, str]]:
     for socket in ("--frames", "--predictions", "--control"):
         call += [socket, "tcp://127.0.0.1:*"]
     with subprocess.Popen(call, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr
+        reader = threading.Thread(target=_discard, args=[process.stderr], daemon=True)
         try:
-            assert process.stderr
             line = ""
             for line in process.stderr:
                 if '"event": "ready"' in line:
                     break
             else:
                 raise SoftsensorError(f"the runtime did not start: {line.strip()}")
-            threading.Thread(target=_discard, args=[process.stderr], daemon=True).start()
+            reader.start()
             yield json.loads(line)
         finally:
             process.terminate()
+            if reader.is_alive():
+                reader.join()  # before its pipe is closed
 
 
 def _discard(log: Iterable[str]) -> None:
