@@ -14,6 +14,7 @@ from softsensor.errors import DataError
 Array = NDArray[np.float64]
 
 MAX_TAGS, MAX_OUTPUTS = 2000, 100  # of one sensor
+QUALITIES = ("good", "uncertain", "bad")  # of a prediction, in the order that blocks number them
 
 
 @dataclass(frozen=True)

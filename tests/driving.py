@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from softsensor.engine.predictions import QUALITIES
-from softsensor.tables import Frames, Mark
+from softsensor.tables import QUALITIES, Frames, Mark
 
 
 class Seen:

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from softsensor.engine.predictions import QUALITIES, Flag, Flags, Predictions, grade
+from softsensor.engine.predictions import Flag, Flags, Predictions, grade
 from softsensor.engine.sensor import Event, Sensor
 from softsensor.engine.settings import Settings
 from softsensor.errors import DataError, PluginError
 from softsensor.model.bundle import Bundle
-from softsensor.tables import Array, Frames, Lab
+from softsensor.tables import QUALITIES, Array, Frames, Lab
 from softsensor.training.plugins import Registry
 from softsensor.training.retrain import retrain
 from softsensor.training.train import Progress

@@ -15,10 +15,9 @@ from softsensor.bridges.outbound import LOST
 from softsensor.client import Message
 from softsensor.data.writing import FORMULA
 from softsensor.errors import ConfigError
-from softsensor.tables import iso
+from softsensor.tables import QUALITIES, iso
 
 SUFFIXES = ("", "_low", "_high", "_quality")
-QUALITIES = ("good", "uncertain", "bad")  # as a block numbers them
 NOTHING = (None, None, None, "bad")
 
 

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softsensor.model.screen import Codes, Fault
-from softsensor.tables import Array
+from softsensor.tables import QUALITIES, Array
 
 Flags = NDArray[np.uint16]
-QUALITIES = ("good", "uncertain", "bad")
 
 
 class Flag(IntFlag):

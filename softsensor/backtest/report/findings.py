@@ -14,8 +14,8 @@ from softsensor.backtest.report.verdict import Verdict, explicable, judge, untes
 from softsensor.backtest.report.wording import moment, number, percent
 from softsensor.backtest.scores import at_labs, score
 from softsensor.data.notes import counted
-from softsensor.engine.predictions import QUALITIES, Flag, grade
-from softsensor.tables import Array, Frames, Lab, standing
+from softsensor.engine.predictions import Flag, grade
+from softsensor.tables import QUALITIES, Array, Frames, Lab, standing
 
 MOST_COMPARED = 10_000  # labs of each output; locally weighted PLS fits a model for every one
 CLOSE_UP_LABS = 60

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from softsensor.backtest.replay import Run, predict
-from softsensor.engine.predictions import QUALITIES, grade
+from softsensor.engine.predictions import grade
 from softsensor.model.bundle import Bundle
-from softsensor.tables import Frames
+from softsensor.tables import QUALITIES, Frames
 
 MOST_ROWS, FEWEST_ROWS, MOST_NUMBERS = 30_000, 3000, 10_000_000  # numbers are rows x features
 

@@ -12,11 +12,11 @@ from contextlib import suppress
 from typing import Any, get_args
 
 from softsensor.engine.ledger import LabState
-from softsensor.engine.predictions import QUALITIES
 from softsensor.service.control import sensor_status
 from softsensor.service.runtime import Runtime
 from softsensor.service.served import Served
 from softsensor.service.web.desk import Steps
+from softsensor.tables import QUALITIES
 
 TYPE = "text/plain; version=0.0.4; charset=utf-8"
 STARTED = time.time()

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from softsensor.engine.ledger import Entry, Ledger
-from softsensor.engine.predictions import QUALITIES, grade
+from softsensor.engine.predictions import grade
 from softsensor.engine.sensor import Sensor
 from softsensor.engine.stream import Stream
 from softsensor.errors import Refused
 from softsensor.service.fleet import Fleet
 from softsensor.service.web.desk import Steps
 from softsensor.service.web.views import encode
+from softsensor.tables import QUALITIES
 
 SPANS = {"10m": 600, "1h": 3600, "8h": 8 * 3600, "24h": 86_400, "7d": 7 * 86_400}
 BUCKETS = 600
