@@ -25,14 +25,13 @@ def train(
 ) -> Bundle:
     """Fit every output that has labs, from the frames before `until` and labs reported by then."""
     options = TrainOptions.given(options)
-    return training.train(
-        as_frames(frames), as_labs(labs), options, seconds(until), progress, registry
-    )
+    table = as_frames(frames, options.definition.grade if options.definition else None)
+    return training.train(table, as_labs(labs), options, seconds(until), progress, registry)
 
 
 def predict(bundle: Bundle, frames: Any) -> Any:
     """What the bundle would publish for these frames, with no labs."""
-    return _returned(replaying.predict(bundle, as_frames(frames)), frames)
+    return _returned(replaying.predict(bundle, _frames_for(bundle, frames)), frames)
 
 
 def replay(
@@ -44,8 +43,12 @@ def replay(
     registry: Registry | None = None,
 ) -> Any:
     """What a live sensor would have published, with each lab released at its report time."""
-    given = as_frames(frames), as_labs(labs), Settings.given(settings)
+    given = _frames_for(bundle, frames), as_labs(labs), Settings.given(settings)
     return _returned(replaying.replay(bundle, *given, progress, registry), frames)
+
+
+def _frames_for(bundle: Bundle, frames: Any) -> Frames:
+    return as_frames(frames, bundle.definition.grade)
 
 
 def _returned(run: replaying.Run, frames: Any) -> Any:

@@ -26,11 +26,11 @@ class Attached(NamedTuple):
 
 
 def attach(
-    excerpt: Excerpt, roles: Roles, spare: list[int], told: set[int], labs: bool
+    excerpt: Excerpt, roles: Roles, spare: list[int], told: set[int], labs: bool, grade: int | None
 ) -> Attached:
     """`spare` columns have no role. The role of those in `told` was given by the user."""
     if "tag" not in roles.single:
-        return _Wide(excerpt, roles, told, labs).attached()
+        return _Wide(excerpt, roles, told, labs, grade).attached()
     details = defaultdict(list)
     for column, kind in sorted(roles.details.items()):
         details[kind, roles.values[0]].append(column)
@@ -42,12 +42,16 @@ def attach(
 class _Wide:
     """In a wide table a detail belongs to one column of values, or to the whole row."""
 
-    def __init__(self, excerpt: Excerpt, roles: Roles, told: set[int], labs: bool) -> None:
+    def __init__(
+        self, excerpt: Excerpt, roles: Roles, told: set[int], labs: bool, grade: int | None
+    ) -> None:
         self.excerpt, self.names, self.told, self.labs = excerpt, excerpt.names, told, labs
         self.keys, self.kinds = roles.keys, dict(roles.details)
         self.holds = {i: content(excerpt.header, i) for i in (*roles.values, *roles.details)}
         self.kinds |= {i: "quality" for i in roles.values if self._is_named_quality(i)}
         self.values = [i for i in roles.values if i not in self.kinds]
+        if grade is not None:  # its words are values, as numbers are
+            self.values, self.holds[grade] = sorted({*self.values, grade}), "number"
         self.texts = [i for i in self.values if self._holds_words(i)]
         self.measures = sorted(set(self.values) - set(self.texts))
 

@@ -7,7 +7,9 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from softsensor.data.missing import means_no_value
 from softsensor.errors import DataError
+from softsensor.grades import grade_code
 from softsensor.tables import Array, Frames, Lab, iso
 
 Time = float | datetime | str
@@ -27,8 +29,9 @@ def seconds(time: Time) -> float:
         raise DataError(f"{time!r} is not a time; give seconds, a datetime or ISO 8601") from None
 
 
-def as_frames(data: Any) -> Frames:
-    """A row a time and a column a tag. Columns that hold neither numbers nor times are left out."""
+def as_frames(data: Any, grade: str | None = None) -> Frames:
+    """A row a time and a column a tag. Columns that hold neither numbers nor times are left out,
+    except for that of the `grade`, whose text becomes codes."""
     if isinstance(data, Frames):
         return data
     table = _table(data, "frames")
@@ -36,16 +39,29 @@ def as_frames(data: Any) -> Frames:
     tags = [
         name
         for name, kind in table.schema.items()
-        if name != column and (kind.is_numeric() or kind == nw.Boolean)
+        if name != column and (_is_numeric(kind) or name == grade)
     ]
     values = np.empty((len(table), len(tags)))
     for place, tag in enumerate(tags):
-        values[:, place] = table[tag].cast(nw.Float64).to_numpy()
+        cells = table[tag]
+        values[:, place] = (
+            cells.cast(nw.Float64).to_numpy() if _is_numeric(cells.dtype) else _grade_codes(cells)
+        )
     for name in (x for x in table.columns if x != column and x not in tags):
         if any(map(_is_number, table[name].drop_nulls().head(100).to_list())):
             raise DataError(f"the column {name} holds numbers as text; convert it, or drop it")
     times = _times(table[column] if column else _index(table))
     return Frames(times, tuple(map(str, tags)), values)
+
+
+def _is_numeric(kind: nw.dtypes.DType) -> bool:
+    return kind.is_numeric() or kind == nw.Boolean
+
+
+def _grade_codes(column: nw.Series[Any]) -> Array:
+    cells = zip(column.to_list(), column.is_null().to_list(), strict=True)
+    texts = ("" if empty else str(cell) for cell, empty in cells)
+    return np.array([np.nan if means_no_value(text) else grade_code(text) for text in texts])
 
 
 def as_labs(data: Any) -> list[Lab]:

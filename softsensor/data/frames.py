@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from softsensor.data.censoring import split_limits
+from softsensor.data.grade_cells import with_codes
 from softsensor.data.merging import Piece
 from softsensor.data.notes import listed, quoted
 from softsensor.data.options import matches
@@ -118,11 +119,14 @@ class Collector:
         if not groups[0].when:
             raise DataError(f"{table.source} has a row for each tag, so it needs a time column")
         series: dict[str, list[pl.DataFrame]] = defaultdict(list)
+        beside = [] if table.layout.grade is None else [table.layout.grade]
         for block in table.blocks():
             for group in groups:
                 timed = table.timed(block, group)
-                for column in group.columns:
+                for column in dict.fromkeys([*group.columns, *beside]):
                     rows = self._records(table, timed, column, quality)
+                    if column in beside:  # every tag's row repeats it
+                        rows = rows.drop_nans("value").unique(maintain_order=True)
                     parts = rows.partition_by("tag", as_dict=True, include_key=False)
                     for (tag,), part in parts.items():
                         series[str(tag)].append(part)
@@ -153,6 +157,9 @@ class Collector:
         rows = rows.with_columns(tag=names.replace_strict(found, tags, default=None))
         rows = rows.drop_nulls("tag")
         cells, limits = rows[str(column)], pl.lit(0, pl.Int8)
+        if grades := [self.tags[name] for name in self.tags if table.options.is_grade(name)]:
+            of_grade = rows["tag"].is_in(pl.Series(grades, dtype=pl.String).implode()).arg_true()
+            cells = cells.clone().scatter(of_grade, with_codes(cells.gather(of_grade)))
         if self.outputs:
             bare, signs = split_limits(cells)
             cells = bare.zip_with(rows["tag"].is_in(list(self.outputs)), cells)

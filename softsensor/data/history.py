@@ -1,10 +1,10 @@
 """Frames and labs from a user's files, with notes on all that was dropped or assumed."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from softsensor.data.options import ReadOptions
 from softsensor.data.outliers import note_far_values
 from softsensor.data.samples import column_labs, identify, with_bounds, without_filling
 from softsensor.data.table import Progress
+from softsensor.data.words import clean_name
 from softsensor.errors import DataError
 from softsensor.tables import Frames, Lab
 
@@ -29,10 +30,17 @@ _FILLED_SPACING = 3600.0
 _DEFAULTS = ReadOptions()
 
 
-class History(NamedTuple):
+@dataclass(frozen=True)
+class History:
+    """It unpacks as `frames, labs, notes`."""
+
     frames: Frames
     labs: list[Lab]
     notes: list[str]
+    units: dict[str, str] = field(default_factory=dict)  # of tags and outputs, where files say
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.frames, self.labs, self.notes))
 
 
 def read_history(
@@ -66,14 +74,14 @@ def read_history(
     labs = _dated(_in_range(chosen, options, notes), lab_delay, notes)
     if progress:
         progress(1.0)
-    return History(frames, labs, notes.sentences())
+    return History(frames, labs, notes.sentences(), _units(notes, options))
 
 
 def read_frames(
     files: Sequence[Path], options: ReadOptions = _DEFAULTS
 ) -> tuple[Frames, list[str]]:
-    frames, _, notes = read_history(files, options=options)
-    return frames, notes
+    history = read_history(files, options=options)
+    return history.frames, history.notes
 
 
 def read_labs(
@@ -96,6 +104,11 @@ def header_of(path: Path, options: ReadOptions) -> Header:
 
 def _names(files: Sequence[Path]) -> str:
     return ", ".join(Path(file).name for file in files[:3]) + ", ..." * (len(files) > 3)
+
+
+def _units(notes: Notes, options: ReadOptions) -> dict[str, str]:
+    stated = {clean_name(name): unit for name, unit in (notes.title_units | notes.units).items()}
+    return {options.aliases.get(name, name): unit for name, unit in stated.items()}
 
 
 def _frames(
@@ -124,7 +137,9 @@ def _frames(
         )
     hollow = list(compress(frames.tags, empty))
     notes.count(_names(files), len(hollow), "tag", "without any value", *map(quoted, hollow))
-    note_far_values(_names(files), frames.tags, frames.values, notes)
+    if (grade := options.grade_tag) and grade not in frames.tags:
+        notes.say(_names(files), f"there is no tag {quoted(grade)} to give the grade")
+    note_far_values(_names(files), frames.tags, frames.values, notes, grade)
     return frames
 
 

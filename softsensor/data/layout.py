@@ -37,6 +37,7 @@ class Layout:
     details: dict[tuple[str, int], list[int]]
     unused: list[int] = field(compare=False)
     doubt: str = field(compare=False)  # a reason to refuse the table, unless later rows settle it
+    grade: int | None  # the column that is named as the grade's tag
 
     def about(self, column: int, kind: str) -> list[int]:
         """The columns that give the quality, qualifier or unit of a column of values."""
@@ -74,6 +75,8 @@ def find_layout(source: str, header: Header, options: ReadOptions, labs: bool) -
     for role in {"time", "reported"} & set(given):  # naming a date or its time of day names both
         given[role] = next((when for when in whens if set(given[role]) < set(when)), given[role])
     taken = {i for columns in given.values() for i in columns}
+    grade = None if labs else _grade_column(header, options, taken - {*given.get("value", ())})
+    taken |= {grade} if grade is not None else set()
     whens = [when for when in whens if not taken & set(when)]
     reported, time = given.pop("reported", ()), given.pop("time", ())
     if labs and not reported:
@@ -101,13 +104,20 @@ def find_layout(source: str, header: Header, options: ReadOptions, labs: bool) -
         raise DataError(f"{source}: which column holds the values? Give {option} value=NAME")
     used = {*reported, *roles.single.values(), *roles.points}
     spare = sorted(set(free) - used - {*roles.values, *roles.details})
-    values, details, doubts = attach(excerpt, roles, spare, taken, labs)
+    values, details, doubts = attach(excerpt, roles, spare, taken, labs, grade)
     groups = group_by_time(source, header, whens, values, labs)
     used.update(i for columns in details.values() for i in columns)
     used.update(i for group in groups for i in (*group.when, *group.columns))
-    unused = [i for i in range(len(header.names)) if i not in used]
+    unused = [i for i in range(len(header.names)) if i not in used and i != grade]
     doubt = _doubt(excerpt, roles.unclear, doubts, option)
-    return Layout(header, groups, reported, roles.single, roles.points, details, unused, doubt)
+    return Layout(
+        header, groups, reported, roles.single, roles.points, details, unused, doubt, grade
+    )
+
+
+def _grade_column(header: Header, options: ReadOptions, taken: set[int]) -> int | None:
+    named = (i for i, name in enumerate(header.names) if options.is_grade(name) and i not in taken)
+    return next(named, None)
 
 
 def _doubt(excerpt: Excerpt, labels: list[int], marks: list[int], option: str) -> str:

@@ -21,6 +21,7 @@ class Notes:
         # For times that state their zone (True) and times that do not, a file that has them.
         self.zoned: dict[bool, str] = {}
         self.units: dict[str, str] = {}  # the unit in which each tag or output is kept
+        self.title_units: dict[str, str] = {}  # those that only a header gives; they change nothing
 
     def checkpoint(self) -> Callable[[], None]:
         """A function that takes back all that is noted from now on."""

@@ -57,6 +57,11 @@ def is_number(cell: str) -> bool:
     return bool(_PATTERNS["."].fullmatch(cell) or meanings(_bare(cell)))
 
 
+def is_plain_number(cell: str) -> bool:
+    """Under one decimal mark or the other, with no unit or sign of a limit."""
+    return any(pattern.fullmatch(cell) for pattern in _PATTERNS.values())
+
+
 def rough_number(cell: str) -> float:
     """The cell's value under one decimal mark or the other, or NaN."""
     return min(meanings(_bare(cell)).values(), key=abs, default=math.nan)

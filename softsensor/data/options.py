@@ -37,6 +37,7 @@ class ReadOptions:
     sentinels: Sequence[float] = ()
     columns: Mapping[str, str] = field(default_factory=dict)
     lab_columns: Mapping[str, str] = field(default_factory=dict)
+    grade: str | None = None
 
     def __post_init__(self) -> None:
         for zone in filter(None, (self.timezone, self.lab_timezone)):
@@ -65,6 +66,15 @@ class ReadOptions:
             timezone=self.lab_timezone or self.timezone,
             date_order=self.lab_date_order or self.date_order,
         )
+
+    @property
+    def grade_tag(self) -> str | None:
+        """The grade's name after any alias."""
+        return self.grade and self.aliases.get(self.grade, self.grade)
+
+    def is_grade(self, name: str) -> bool:
+        """Whether a name in a file stands for the tag that holds the grade."""
+        return self.aliases.get(name, name) == self.grade_tag
 
     def tag_for(self, name: str) -> str | None:
         """The tag that a name in a file or a live frame stands for, or None if it is left out."""

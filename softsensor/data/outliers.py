@@ -12,14 +12,16 @@ _LEAST_REPEATS = 3
 _FAR = 3  # in interquartile ranges of the other values
 
 
-def note_far_values(source: str, names: Sequence[str], values: Array, notes: Notes) -> None:
+def note_far_values(
+    source: str, names: Sequence[str], values: Array, notes: Notes, grade: str | None
+) -> None:
     """Only a note: a valve that is sometimes wide open looks the same. So does a stop, at 0."""
     if not values.size:
         return
     sample = np.ascontiguousarray(values[:: 1 + len(values) // _SAMPLE_ROWS].T)
     for extremes in (np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)):
         for column, extreme in enumerate(extremes.tolist()):
-            if extreme and _is_far(extreme, sample[column]):
+            if extreme and names[column] != grade and _is_far(extreme, sample[column]):
                 cells = values[:, column]
                 if (cells == extreme).sum() >= _LEAST_REPEATS and _is_far(extreme, cells):
                     fate = f"with {extreme:g} repeated far outside the other values, and kept; if "

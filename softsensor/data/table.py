@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from softsensor.data.censoring import signed
+from softsensor.data.grade_cells import with_codes
 from softsensor.data.grid import Grid
 from softsensor.data.header import find_header
 from softsensor.data.layout import find_layout
@@ -18,11 +19,13 @@ from softsensor.data.numbers import Numbers, is_number
 from softsensor.data.options import ReadOptions
 from softsensor.data.times import Times, joined
 from softsensor.data.timing import Group, When
-from softsensor.data.titles import is_unit_title
+from softsensor.data.titles import is_unit_title, units_in_titles
 from softsensor.data.units import Units
 from softsensor.data.words import SWITCH, clean_name
 from softsensor.errors import DataError
 from softsensor.tables import Array
+
+UNIT_ROWS = 3  # below the names, within which a row of units is looked for
 
 Progress = Callable[[float], None]
 T = TypeVar("T")
@@ -81,6 +84,10 @@ class Table:
             self.notes.say(self.source, "there is no header, so columns are named by their number")
         if self.layout.summary:
             self.notes.say(self.source, self.layout.summary)
+        if "tag" not in self.layout.roles:
+            columns = [i for group in self.layout.groups for i in group.columns]
+            rows = [cells for line, cells in self.grid.head if line <= header.line + UNIT_ROWS]
+            self.notes.title_units |= units_in_titles(self.names, columns, rows)
         named = max((i + 1 for i, name in enumerate(self.names) if name), default=0)
         respellings = self._switches() | self._signs()
         for block, done in self._raw_blocks():
@@ -89,6 +96,8 @@ class Table:
             short = block["line"].filter((block["cells"] > 1) & (block["cells"] < named))
             fate = "with fewer cells than the header, the last ones taken as empty"
             self.count(len(short), "row", fate, *(f"line {line}" for line in short[:3]))
+            if (grade := self.layout.grade) is not None:
+                block = block.with_columns(with_codes(block[str(grade)]))
             yield block.with_columns(**respellings)
             self.progress(done)
         if self.layout.doubt:
@@ -107,7 +116,7 @@ class Table:
         switches = {}
         for i in (i for group in self.layout.groups for i in group.columns):
             states = {SWITCH.get(cell.lower()) for cell in self.header.samples[i]}
-            if "1" in states and None not in states:
+            if "1" in states and None not in states and i != self.layout.grade:
                 self.count(1, "column", "of states read as 1 and 0", quoted(self.names[i]))
                 cells = pl.col(str(i)).str.strip_chars().str.to_lowercase()
                 switches[str(i)] = cells.replace(SWITCH)
@@ -196,11 +205,12 @@ class Table:
     def series(self, rows: pl.DataFrame, column: int) -> pl.Series:
         """The name in the file of the tag or output that each value of a column belongs to."""
         tag = self.layout.roles.get("tag")
-        if tag is None:
+        if tag is None or column == self.layout.grade:
             names = pl.repeat(self.names[column], len(rows), eager=True)
         else:
             names = text_of(rows, tag)
-        for points in (text_of(rows, i) for i in reversed(self.layout.points)):
+        places = self.layout.points if column != self.layout.grade else []
+        for points in (text_of(rows, i) for i in reversed(places)):
             names = (points + " ").fill_null("") + names
         return names
 

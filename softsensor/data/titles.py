@@ -1,11 +1,12 @@
 """Names a table's columns from the rows of titles above it."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
 from softsensor.data.grid import Row
 from softsensor.data.numbers import is_number
-from softsensor.data.units import is_plainly_unit
+from softsensor.data.units import is_plainly_unit, is_unit
 from softsensor.data.words import UNIT, clean_name, is_called, is_timing
 
 
@@ -15,6 +16,25 @@ def says_time(name: str) -> bool:
 
 def is_unit_title(cell: str) -> bool:
     return bool(UNIT.fullmatch(cell)) or is_plainly_unit(cell)
+
+
+def units_in_titles(
+    names: list[str], columns: list[int], rows: list[Sequence[str]]
+) -> dict[str, str]:
+    """The units of these columns: from a row of units, or else from brackets that end a name."""
+    found = {}
+    for name in (names[i] for i in columns):
+        if (ending := re.search(r"[\[(]\s*([^\[\]()]+?)\s*[\])]$", name)) and is_unit(ending[1]):
+            found[name] = ending[1]
+    for row in rows:
+        cells = {names[i]: row[i] for i in columns if i < len(row) and row[i]}
+        if any(is_number(cell) or cell == name for name, cell in cells.items()):
+            continue
+        titled = any(is_called("unit", cell) for cell in row[:1])
+        if titled or 2 * sum(map(is_unit_title, cells.values())) >= len(cells):
+            bare = {name: re.sub(r"^[\[(](.*)[\])]$", r"\1", cell) for name, cell in cells.items()}
+            found |= {name: unit for name, unit in bare.items() if unit.strip("- ")}
+    return found
 
 
 def column_names(
