@@ -119,7 +119,7 @@ def _check_tags(
 def _check_sensor(
     name: str, sensor: Message, fed: set[str], period: float | None, frame_time: float
 ) -> Iterator[Finding]:
-    if missing := set(sensor["tags"]) - fed:
+    if missing := set(sensor["inputs"].values()) - fed:
         yield Finding("warning", f"sensor {name} must get {some(missing)} from somewhere else")
     else:
         yield Finding("ok", f"sensor {name} gets all its {len(fed)} tags")

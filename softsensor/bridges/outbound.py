@@ -63,7 +63,9 @@ def follow(
 
 def _withdrawn(prediction: Message, later: float) -> Message:
     outputs = prediction["values"]
+    chances = prediction.get("off_spec")
     return prediction | {
+        **({"off_spec": dict.fromkeys(chances)} if chances else {}),
         "t": prediction["t"] + later,
         **{part: dict.fromkeys(outputs) for part in ("values", "low", "high")},
         "quality": dict.fromkeys(outputs, "bad"),

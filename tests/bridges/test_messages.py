@@ -81,6 +81,17 @@ def test_a_flag_beside_a_value_makes_it_bad_in_every_form(flag):
         assert read_frame(form.replace("FLAG", flag).encode()).readings["a"] == BAD, form
 
 
+def test_text_is_passed_on_unless_it_means_no_value():
+    assert read_tag(b'"PP-1100"')[0] == Reading("PP-1100")
+    assert read_tag(b'{"value": "B", "quality": "uncertain"}')[0] == Reading("B", "uncertain")
+    assert read_frame(b'{"grade": "A 7", "b": "2"}').readings == {
+        "grade": Reading("A 7"),
+        "b": Reading(2.0),
+    }
+    for text in ("", "NaN", "No Data", "Error", "x" * 1000):
+        assert read_tag(json.dumps(text).encode())[0] == BAD
+
+
 def test_a_key_of_unknown_meaning_is_named_until_it_is_declared_harmless():
     doubts, payload = [], b'{"value": 3, "unit": "bar", "limit": 9}'
     assert Reader((), doubts.append).tag(payload)[0] == BAD
@@ -176,4 +187,5 @@ def test_any_json_is_refused_or_fit_for_the_wire(body):
     with suppress(Refused):
         for frame in read_frames(payload):
             assert 0 <= frame.t < 1e11
-            assert all(x == BAD or math.isfinite(x.value) for x in frame.readings.values())
+            numbers = [x for x in frame.readings.values() if not isinstance(x.value, str)]
+            assert all(x == BAD or math.isfinite(x.value) for x in numbers)

@@ -334,10 +334,10 @@ def test_a_dry_run_names_each_mistake_and_changes_nothing(server, idle, tmp_path
     tags = {"feed_flow": node("missing"), "top_temp": node("remark"), "spare": node("pressure")}
     write = WRITE | {"outputs": {"octane": {"value": node("analyser"), "quality": node("quality")}}}
     done = bridge_to(server, idle, tmp_path, tags=tags, write=write, period=60).run("--dry-run")
-    assert done.returncode == 1 and "found 4 problems" in done.stderr
+    assert done.returncode == 1 and "found 3 problems" in done.stderr
     for words in (
         "s=missing) is BadNodeIdUnknown",
-        "s=remark) is not a number",
+        "s=remark) is not a number: 'text'; only a sensor's grade may be text",
         "s=analyser: this user may not write",
         "no output 'octane'",
         "no sensor uses spare",
@@ -393,6 +393,27 @@ def test_a_prediction_for_an_old_frame_is_not_written_as_good():
         message = {"sensor": "a", "t": time.time() - age, "quality": {"butane": "good"}}
         standing.take(message | numbers)
         assert standing.estimates["butane"].quality == quality
+
+
+def test_the_chance_of_being_off_specification_is_written_only_beside_a_usable_value():
+    from softsensor.bridges.opcua.config import Write
+    from softsensor.bridges.opcua.standing import Standing
+
+    target = WRITE["outputs"]["butane"] | {"off_spec": node("high")}
+    write = Write.check(WRITE | {"outputs": {"butane": target}})
+    assert write.outputs["butane"].nodes()["off_spec"] == node("high")
+    standing, message = Standing(write), {"sensor": "a", "t": 0}
+    message |= {part: {"butane": 0.25} for part in ("values", "low", "high", "off_spec")}
+    for quality, written in (("good", "0.25"), ("bad", "nan")):
+        standing.take(message | {"quality": {"butane": quality}})
+        assert str(standing.estimates["butane"].number("off_spec")) == written
+
+
+def test_a_string_node_is_sent_as_text(server, recorder, tmp_path):
+    with reading_bridge(server, recorder, tmp_path, tags={"product": node("remark")}):
+        recorder.wait_for(product="text")
+        server.set(remark={"value": "PP-1100", "status": "BadSensorFailure"})
+        recorder.wait_for(product=None)
 
 
 def test_an_output_that_two_sensors_have_is_written_only_under_its_full_name():

@@ -81,6 +81,8 @@ def test_metrics_are_held_by_name_or_alias_with_their_quality(broker, edge, reco
             options = {"compress": True, "algorithm": ("GZIP", "DEFLATE")[step % 2]}
             edge.send(metric(step, alias=1, quality=192), options=options)
             recorder.wait_for(flow=step)
+        edge.send(metric("PP-1100", type="String", alias=1))
+        recorder.wait_for(flow="PP-1100")
         edge.send(pump(quality=0))
         recorder.wait_for(speed=None)
         edge.do("swap", first=metric(8, alias=1), second=metric(9, alias=1))

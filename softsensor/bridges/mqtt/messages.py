@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from softsensor.bridges.inbound import BAD, Frame, Reading
+from softsensor.bridges.inbound import BAD, Frame, Reading, text_reading
 from softsensor.bridges.mqtt import quality
 from softsensor.bridges.mqtt.quality import folded
 from softsensor.errors import Refused
@@ -71,10 +71,10 @@ class Reader:
         return [Frame(time.time() if stamp is None else stamp, flagged | given)]
 
     def tag(self, payload: bytes) -> tuple[Reading, float | None]:
-        """A bare number, or an object with `value`; and its time, if it has one."""
+        """A bare number or string, or an object with `value`; and its time, if it has one."""
         body = _json(payload)
         if isinstance(body, list) or (isinstance(body, dict) and not _key(body, VALUE_KEYS)):
-            raise Refused("a tag's message must be a number, or an object with `value`")
+            raise Refused("a tag's message must be a number, a string or an object with `value`")
         stamp = _pop_time(body) if isinstance(body, dict) else None
         return self._reading(body, "good"), stamp
 
@@ -115,6 +115,8 @@ class Reader:
             beside = [self._beside(k, given) for k, given in value.items() if key and k != key]
             value, word = value.get(key), quality.worst([word, *beside])
         number = _number(value)
+        if number is None and isinstance(value, str) and quality.word_in(value) in (None, "good"):
+            return text_reading(value, word)
         return BAD if number is None or word == "bad" else Reading(number, word)
 
     def _beside(self, key: str, given: Any) -> str:

@@ -11,8 +11,8 @@ from softsensor.bridges.opcua.clock import ServerClock
 from softsensor.bridges.opcua.config import Analyser
 from softsensor.bridges.opcua.nodes import (
     Services,
+    number_of,
     plain,
-    reading_of,
     seconds_of,
     stamp_of,
     status_of,
@@ -33,8 +33,7 @@ class Change(NamedTuple):
 
 
 def _result(data: ua.DataValue) -> float | None:
-    reading = reading_of(data)
-    return reading.value if reading.quality == "good" else None
+    return number_of(data) if status_of(data).is_good() else None
 
 
 class Analysers:
@@ -84,7 +83,7 @@ class Analysers:
             self._followed.add(output)
 
     def _by_source_time(self, data: ua.DataValue, output: str, state: State) -> Labs:
-        analyser, value = self._analysers[output], reading_of(data).value
+        analyser, value = self._analysers[output], number_of(data)
         stamp = seconds_of(data.SourceTimestamp)
         last, started, *last_stamp = state.recall("analyser", output) or (None, None)
         state.remember("analyser", output, note=[value, self._clock.started, stamp])

@@ -14,7 +14,7 @@ from softsensor.bridges.checks import (
     check_runtime,
 )
 from softsensor.bridges.inbound import HeldTags
-from softsensor.bridges.opcua.config import OpcuaConfig
+from softsensor.bridges.opcua.config import OpcuaConfig, Tag
 from softsensor.bridges.opcua.nodes import Services, plain, reading_of, resolve, stamp_of, status_of
 from softsensor.bridges.opcua.reading import Reader
 from softsensor.bridges.opcua.session import LINK_ERRORS, describe, session
@@ -58,7 +58,7 @@ async def _check_server(config: OpcuaConfig) -> list[Finding]:
         *subscribed,
     ]
     for name, tag in config.tags.items():
-        found.append(_check_value(f"{name} ({tag.node})", data[tag.node], now, tag.stale_after))
+        found.append(_check_value(f"{name} ({tag.node})", data[tag.node], now, tag))
     for name, analyser in config.labs.items():
         found.append(_check_value(f"{name} ({analyser.node})", data[analyser.node], now, None))
         if analyser.sampled_at and not isinstance(plain(data[analyser.sampled_at]), datetime):
@@ -88,16 +88,20 @@ async def _check_subscriptions(reader: Reader, period: float) -> list[Finding]:
     return found
 
 
-def _check_value(what: str, data: ua.DataValue, now: float, stale_after: float | None) -> Finding:
+def _check_value(what: str, data: ua.DataValue, now: float, tag: Tag | None) -> Finding:
+    """With no `tag`, it is an analyser's."""
     reading, stamp, status = reading_of(data), stamp_of(data), status_of(data)
     if not status.is_good():
         is_mistake = status.name.startswith(MISTAKES)
         return Finding("problem" if is_mistake else "warning", f"{what} is {status.name}")
-    if reading.value is None:
-        return Finding("problem", f"{what} is not a number: {str(plain(data))[:40]!r}")
+    if not isinstance(reading.value, float):
+        text = f"{what} is not a number: {str(reading.value or plain(data))[:40]!r}"
+        if reading.value and tag:
+            return Finding("warning", f"{text}; only a sensor's grade may be text")
+        return Finding("problem", text)
     text = f"{what} is {reading.value:g}" + (f", stamped {iso(stamp)}" if stamp else "")
     if stamp and stamp > now + CLOCK_SECONDS:
         return Finding("problem", f"{text}, which is yet to come; check the clock of its source")
-    if stamp and stale_after and now - stamp > stale_after:
+    if stamp and tag and tag.stale_after and now - stamp > tag.stale_after:
         return Finding("warning", f"{text}, which is beyond its `stale_after`")
     return Finding("ok", text)

@@ -84,6 +84,7 @@ class Target(Strict):
     quality: Node
     low: Node | None = None
     high: Node | None = None
+    off_spec: Node | None = None
     settled: Node | None = None
     bias: Node | None = None
     gains: dict[Name, Node] = Field({}, max_length=MOST_NODES)  # by tag

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from asyncua import Client, ua
 
-from softsensor.bridges.inbound import BAD, Reading
+from softsensor.bridges.inbound import BAD, Reading, text_reading
 from softsensor.errors import ConfigError
 
 NODES_AT_ONCE = 100  # in one request, until the server says that this is too many
@@ -103,9 +103,18 @@ def standard_node(number: int) -> ua.NodeId:
 def reading_of(data: ua.DataValue) -> Reading:
     """A bad value often carries a plausible number, so the status code decides."""
     value, status = plain(data), status_of(data)
-    if status.is_bad() or not isinstance(value, int | float) or not math.isfinite(value):
+    quality = "bad" if status.is_bad() else "good" if status.is_good() else "uncertain"
+    if isinstance(text := value.Text if isinstance(value, ua.LocalizedText) else value, str):
+        return text_reading(text, quality)
+    if quality == "bad" or not isinstance(value, int | float) or not math.isfinite(value):
         return BAD
-    return Reading(float(value), "good" if status.is_good() else "uncertain")
+    return Reading(float(value), quality)
+
+
+def number_of(data: ua.DataValue) -> float | None:
+    """None unless it is a usable number."""
+    value = reading_of(data).value
+    return value if isinstance(value, float) else None
 
 
 def seconds_of(moment: object) -> float | None:

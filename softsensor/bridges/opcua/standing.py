@@ -18,7 +18,7 @@ class Estimate(NamedTuple):
     low: float
     high: float
     quality: str
-    figures: Mapping[str, float]  # the gains, bias and settled value that are known, by role
+    figures: Mapping[str, float]  # the optional numbers that are known, by role
 
     def number(self, role: str) -> float:
         return getattr(self, role) if role in self._fields else self.figures.get(role, math.nan)
@@ -68,6 +68,8 @@ class Standing:
         for output, quality in message["quality"].items():
             value, low, high = (message[part][output] for part in ("values", "low", "high"))
             figures = self._figures.get(sensor, {}).get(output, {})
+            if (chance := message.get("off_spec", {}).get(output)) is not None:
+                figures = figures | {"off_spec": chance}
             estimate = Estimate(value, low, high, quality, figures)
             for name in self.estimates.keys() & {output, f"{sensor}/{output}"}:
                 if message.get("reasons", {}).get(output) != [LOST]:

@@ -7,7 +7,7 @@ from typing import Any
 from asyncua import ua
 
 from softsensor.bridges.opcua.config import Write
-from softsensor.bridges.opcua.nodes import Services, plain, reading_of, standard_node, status_of
+from softsensor.bridges.opcua.nodes import Services, number_of, plain, standard_node, status_of
 from softsensor.bridges.opcua.standing import NO_ESTIMATE, Estimate
 from softsensor.logs import Throttle, log
 
@@ -133,9 +133,9 @@ class Writer:
 
     async def _read(self, nodes: list[str]) -> dict[str, float]:
         """What another client would find: NaN for all but a usable number."""
-        found = map(reading_of, await self._services.read([self._nodes[node] for node in nodes]))
+        found = map(number_of, await self._services.read([self._nodes[node] for node in nodes]))
         return {
-            node: math.nan if each.value is None else each.value
+            node: math.nan if each is None else each
             for node, each in zip(nodes, found, strict=True)
         }
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from softsensor.bridges.inbound import BAD, Reading
+from softsensor.bridges.inbound import BAD, Reading, text_reading
 from softsensor.bridges.mqtt import quality
 from softsensor.bridges.mqtt.sparkplug.schema import Payload
 from softsensor.errors import Refused
@@ -17,6 +17,7 @@ MOST_BYTES = 16 << 20  # a birth of 100,000 metrics. The parser limits nesting t
 COMPRESSED = b"SPBV1.0_COMPRESSED"
 SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}  # by data type
 NUMBERS, BOOLEAN = range(1, 12), 11  # the data types from Int8 to Boolean
+TEXTS = (12, 14)  # String and Text
 VALUES = ("double_value", "float_value", "int_value", "long_value", "boolean_value")
 
 
@@ -106,13 +107,19 @@ class Catalog:
                 else:
                     yield from self.read(metric.template_value.metrics, found)
             else:
-                value = _number(metric, metric.datatype or self.types[name])
-                usable = value is not None and word != "bad"
-                yield found._replace(reading=Reading(value, word) if usable else BAD)
+                datatype = metric.datatype or self.types[name]
+                yield found._replace(reading=_reading(metric, datatype, word))
 
 
 def _first(message: Any, fields: Iterable[str]) -> Any:
     return next((getattr(message, each) for each in fields if message.HasField(each)), None)
+
+
+def _reading(metric: Any, datatype: int, word: str) -> Reading:
+    if datatype in TEXTS and not metric.is_null:
+        return text_reading(metric.string_value.decode(errors="replace"), word)
+    value = _number(metric, datatype)
+    return BAD if value is None or word == "bad" else Reading(value, word)
 
 
 def _number(metric: Any, datatype: int) -> float | None:

@@ -27,6 +27,7 @@ MESSAGES: dict[str, dict[str, tuple[int, str | list[str]]]] = {
         "float_value": (12, "float"),
         "double_value": (13, "double"),
         "boolean_value": (14, "bool"),
+        "string_value": (15, "bytes"),
         "template_value": (18, "Template"),
     },
     "Template": {"metrics": (2, ["Metric"]), "is_definition": (5, "bool")},
