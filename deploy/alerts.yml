@@ -66,6 +66,15 @@ groups:
           description: "The frames' sequence numbers keep skipping."
           runbook: docs/runbook.md#softsensorframeslost
 
+      - alert: SoftsensorBridgeProblem
+        expr: softsensor_bridge_problems > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A bridge of {{ $labels.instance }} reports a problem"
+          description: "Lab results may have been lost or be stuck on their way. /healthz gives the reason."
+          runbook: docs/runbook.md#softsensorbridgeproblem
+
   - name: softsensor-sensors
     rules:
       - alert: SoftsensorFramesStopped

@@ -69,7 +69,7 @@ def test_the_examples_suit_a_real_bundle(column, tmp_path):
     store = Store(config.state)
     (served,) = Fleet(store).apply(config.sensors).started
     store.close()
-    assert served.sensor.bundle.tags.running.tag == "feed_flow"
+    assert served.sensor.bundle.tags.condition.tags == ("feed_flow", "top_temp")
 
 
 @pytest.mark.parametrize(

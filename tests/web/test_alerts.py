@@ -18,6 +18,7 @@ CAUSES = {
     "Restarting": ("softsensor_start_time_seconds", "1x170 2x200", RISING),
     "MessagesRefused": ('softsensor_refusals_total{what="frames"}', "0x170 1x200", RISING),
     "FramesLost": ("softsensor_frames_missed_total", "0x170 1x200", RISING),
+    "BridgeProblem": ("softsensor_bridge_problems", "0x400", "1x400"),
     "FramesStopped": (f"softsensor_frames_stopped{SENSOR}", "0x400", "1x400"),
     "PredictionFailing": (f"softsensor_sensor_failing{SENSOR}", "0x400", "1x400"),
     "OutputBad": (f"softsensor_output_quality{OUTPUT}", "0x175 2x200", "2x400"),
