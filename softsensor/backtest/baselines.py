@@ -2,12 +2,14 @@
 regression with a bias update, and locally weighted PLS.
 
 Each sees a lab only once it is reported. Those that read tags get the sensor's own screened tags
-and dead-time windows, and have their settings chosen on the training history alone.
+and dead-time windows, and have their settings chosen on the training history alone. For
+composite samples they are fitted on the tags' means over the sample's window, and are scored as the
+sensor is, by the mean of what they would have said during it.
 """
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from typing import Literal, NamedTuple
@@ -15,18 +17,24 @@ from typing import Literal, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from softsensor.backtest.composites import (
+    grade_features,
+    points_within,
+    sampled_features,
+    window_means,
+)
 from softsensor.backtest.regression import pls, ridge
 from softsensor.backtest.smoothing import filtered_labs
 from softsensor.model.bundle import Bundle
-from softsensor.model.windows import Indices, Windows
+from softsensor.model.windows import Indices
 from softsensor.tables import Array, Frames, Lab
 from softsensor.training.assembly import believable
-from softsensor.training.matching import match
 
 LAST_LAB, PLS_BIAS, LOCAL_PLS = "Last lab", "PLS with a bias update", "Locally weighted PLS"
 FILTERED_LABS, RIDGE_BIAS = "Filtered labs", "Ridge with a bias update"
 
 MOST_COMPONENTS = 12
+MOST_GRADES = 50  # the commonest, which get a constant each
 # The share of each lab's error that is added to the bias. Never none: a calm training history would
 # choose that, and leave the method helpless against later drift.
 GAINS = np.array([0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 1])
@@ -36,6 +44,7 @@ STEPWISE = (4, 10)  # sizes of the short lists of windows
 FIT_LABS, RECENT_LABS = 5000, 500  # behind the fixed model, and behind the bias and a local model
 TUNING_SHARE, TUNING_LABS = 0.3, 100
 FARTHEST = 8.0  # deviations; one wild reading must not decide a comparison
+WINDOW_PARTS = 6  # of a composite's window, each with the labs that were known by its middle
 
 
 class Baseline(NamedTuple):
@@ -52,10 +61,12 @@ class Series(NamedTuple):
     description: str
     times: Array  # rising
     values: Array  # each holds until the next; NaN is none
+    also_with_bias: bool = False  # compare it a second time, with a bias update
 
-    def baseline(self, at: Array) -> Baseline:
-        values = np.r_[np.nan, self.values][self.times.searchsorted(at, "right")]
-        return Baseline(self.name, self.description, values, "given")
+    def at(self, times: Array, window: float | None) -> Array:
+        if window:
+            return window_means(self.times, self.values[:, None], times, window, window)[:, 0]
+        return np.r_[np.nan, self.values][self.times.searchsorted(times, "right")]
 
 
 # From inputs and labs to slopes (features, settings) and intercepts (settings).
@@ -86,29 +97,77 @@ class Record:
 
 
 def run_baselines(
-    bundle: Bundle, frames: Frames, labs: Sequence[Lab], until: float, asked: Mapping[str, Array]
+    bundle: Bundle,
+    frames: Frames,
+    labs: Sequence[Lab],
+    until: float,
+    asked: Mapping[str, Array],
+    series: Mapping[str, Sequence[Series]] | None = None,
 ) -> dict[str, list[Baseline]]:
     """Each output's baselines at the frame times in `asked`, trained on what was known by `until`.
 
     `frames` and `labs` hold the training history as well as the replayed stretch.
     """
     times = np.unique(np.concatenate([[lab.sampled_at for lab in labs], *asked.values()]))
-    found = {}
+    windows, found = {name: bundle.definition.output(name).sample_window for name in asked}, {}
     with threadpool_limits(1):
-        plant = match(frames, bundle.tags, bundle.windows, times, feature_stds=False)
-        plant.features.clip(-FARTHEST, FARTHEST, out=plant.features)
+        plants = {w: sampled_features(bundle, frames, times, w) for w in set(windows.values())}
         for name, at in asked.items():
+            plant, window = plants[windows[name]], windows[name]
             sampled, values, start, end = _revisions(lab for lab in labs if lab.output == name)
-            rows = times.searchsorted(sampled)
-            record = Record(sampled, values, start, end, plant.features[rows], plant.found[rows])
-            x = plant.features[times.searchsorted(at)]
-            known = _recalled(record, until, at, matched=True)
-            reported = known if record.matched.all() else _recalled(record, until, at, False)
-            found[name] = [
-                *_from_labs(record, at, reported),
-                *_from_tags(record, bundle.windows, until, known, x),
-            ]
+            rows = times.searchsorted(np.concatenate([sampled, at]))
+            x, current = regressors(bundle, plant.features[rows])
+            count = len(sampled)
+            record = Record(sampled, values, start, end, x[:count], plant.found[rows[:count]])
+            parts = points_within(at, window, WINDOW_PARTS) if window else at[:, None]
+            moments, each = parts.ravel(), parts.shape[1]
+            rivals = simple_methods(record, current, until, moments, x[count:].repeat(each, axis=0))
+            for given in (series or {}).get(name, ()):
+                own = given.at(at, window).repeat(each)
+                rivals.append(Baseline(given.name, given.description, own, "given"))
+                if given.also_with_bias:
+                    at_labs = given.at(sampled, window)
+                    rivals += _biased(rivals[-1], record, at_labs, until, moments)
+            found[name] = [r._replace(values=r.values.reshape(-1, each).mean(1)) for r in rivals]
     return found
+
+
+def regressors(bundle: Bundle, features: np.ndarray) -> tuple[np.ndarray, Indices]:
+    """The features with an indicator for each grade in place of its id, and which of these columns
+    are current values."""
+    grade, windows = grade_features(bundle), bundle.windows
+    nearest = np.argsort(windows.far[~grade], kind="stable")
+    current = nearest[np.unique(windows.tag[~grade][nearest], return_index=True)[1]]
+    x = features[:, ~grade].clip(-FARTHEST, FARTHEST)
+    if grade.any():
+        ids = features[:, grade][:, :1]
+        seen, counts = np.unique(ids, return_counts=True)
+        indicators = ids == seen[np.argsort(-counts, kind="stable")[:MOST_GRADES]]
+        current = np.r_[current, x.shape[1] + np.arange(indicators.shape[1])]
+        x = np.c_[x, indicators]
+    return x, current
+
+
+def simple_methods(
+    record: Record, current: Indices, until: float, at: Array, x: np.ndarray
+) -> list[Baseline]:
+    """What each says at these times, where the regressors are `x`."""
+    known = _recalled(record, until, at, matched=True)
+    reported = known if record.matched.all() else _recalled(record, until, at, matched=False)
+    return [*_from_labs(record, at, reported), *_from_tags(record, current, until, known, x)]
+
+
+def _biased(
+    given: Baseline, record: Record, at_labs: Array, until: float, at: Array
+) -> Iterator[Baseline]:
+    """The estimate with a bias update, unless the training history has too little of it."""
+    record = replace(record, x=at_labs[:, None], matched=record.matched & np.isfinite(at_labs))
+    if len(history := record.known(until, FIT_LABS)) > 1:
+        column, known = np.zeros(1, int), _recalled(record, until, at, matched=True)
+        gain = _Trial(record, history).fixed(_offset, column).argmin()
+        values = _with_bias(_offset, record, history, column, known, given.values[:, None])
+        name, settings = f"{given.name} with a bias update", f"bias gain {GAINS[gain]:g}"
+        yield Baseline(name, settings, values[:, 0, gain], "given")
 
 
 def _revisions(labs: Iterable[Lab]) -> Array:
@@ -140,14 +199,12 @@ def _from_labs(record: Record, at: Array, known: Sequence[Indices]) -> Iterator[
 
 
 def _from_tags(
-    record: Record, windows: Windows, until: float, known: Sequence[Indices], x: np.ndarray
+    record: Record, current: Indices, until: float, known: Sequence[Indices], x: np.ndarray
 ) -> Iterator[Baseline]:
     history = record.known(until, FIT_LABS)
-    cut = len(history) - max(round(TUNING_SHARE * len(history)), 1)
-    later = history[cut:]
-    trial = _Trial(record, history[:cut], later[:: math.ceil(len(later) / TUNING_LABS)])
-    choices = dict(_inputs(record, history[:cut], windows))
-    final = dict(_inputs(record, history, windows))
+    trial = _Trial(record, history)
+    choices = dict(_inputs(record, trial.fitted, current))
+    final = dict(_inputs(record, history, current))
 
     for method, fit, setting in ((PLS_BIAS, _pls, _components), (RIDGE_BIAS, _ridge, _penalty)):
         errors = {name: trial.fixed(fit, each) for name, each in choices.items()}
@@ -164,7 +221,10 @@ def _from_tags(
 class _Trial:
     """Squared errors on the later labs of the training history, met as the replay will be."""
 
-    def __init__(self, record: Record, fitted: Indices, tested: Indices) -> None:
+    def __init__(self, record: Record, history: Indices) -> None:
+        cut = len(history) - max(round(TUNING_SHARE * len(history)), 1)
+        fitted, later = history[:cut], history[cut:]
+        tested = later[:: math.ceil(len(later) / TUNING_LABS)]
         self.record, self.fitted = record, fitted
         known = [record.known(time) for time in record.sampled[tested]]
         self.known = [rows if len(rows) else fitted for rows in known]
@@ -200,12 +260,15 @@ def _ridge(x: Array, y: Array) -> tuple[Array, Array]:
     return ridge(x, y, PENALTIES)
 
 
-def _inputs(record: Record, rows: Indices, windows: Windows) -> Iterator[tuple[str, Indices]]:
+def _offset(x: Array, y: Array) -> tuple[Array, Array]:
+    return np.ones((1, 1)), np.array([np.mean(y - x[:, 0])])
+
+
+def _inputs(record: Record, rows: Indices, current: Indices) -> Iterator[tuple[str, Indices]]:
     """The sets of features that tuning chooses among. Stepwise selection stands in for an engineer
     who picks a few tags and their dead times."""
-    nearest = np.argsort(windows.far, kind="stable")
-    yield "current values", nearest[np.unique(windows.tag[nearest], return_index=True)[1]]
-    yield "all windows", np.arange(len(windows))
+    yield "current values", current
+    yield "all windows", np.arange(record.x.shape[1])
     x, y, chosen = record.x[rows].astype(float), record.values[rows], []
     x, y = x - x.mean(axis=0), y - y.mean()
     for _ in range(max(STEPWISE)):

@@ -4,20 +4,23 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from softsensor.backtest.composites import grade_features, sampled_features
 from softsensor.backtest.fates import replayed_labs
 from softsensor.backtest.replay import Run, predict, replay, unseen
+from softsensor.definition.formula import parse
+from softsensor.definition.schema import Definition, OutputDefinition
 from softsensor.errors import ConfigError
 from softsensor.model.bundle import Bundle
+from softsensor.model.tags import needed_for
 from softsensor.tables import Array, Frames, Lab, iso, standing
 from softsensor.training.assembly import believable
 from softsensor.training.classic.backprop import fit_backprop
 from softsensor.training.fitting import Progress
-from softsensor.training.matching import match
 from softsensor.training.options import TrainOptions
 from softsensor.training.plugins import Registry
 from softsensor.training.runner import StrategyRunner
@@ -32,6 +35,7 @@ Errors = dict[str, tuple[np.ndarray, Array]]  # by output: the labs' ids, and th
 class Task(NamedTuple):
     name: str
     options: TrainOptions
+    withheld: frozenset[str] = frozenset()  # tags that it must not see
 
 
 class Outcome(NamedTuple):
@@ -71,15 +75,19 @@ def compare(
     if not any(until <= lab.sampled_at <= frames.times[-1] for lab in labs):
         at = iso(until) if np.isfinite(until) else "training"
         raise ConfigError(f"no labs with frames come after {at}; choose an earlier --train-until")
-    running = next((options.running for options in recipes.values()), None)
-    plain = TrainOptions(recipe=PLAIN, running=running)
-    recipes = {**recipes, PLAIN: recipes.get(PLAIN, plain)}
-    recipes[BACKPROP] = TrainOptions(recipe=PLAIN, running=running, scaling="standard")
+    shared, withheld = _for_baselines(next(iter(recipes.values()), TrainOptions()))
+    added = {} if PLAIN in recipes else {PLAIN: TrainOptions(recipe=PLAIN, **shared)}
+    added[BACKPROP] = TrainOptions(recipe=PLAIN, scaling="standard", **shared)
+    recipes = {**recipes, **added}
     registry = Registry.discover()
     for options in recipes.values():
         StrategyRunner(options, registry)  # refuse a wrong strategy before any work
     tasks = [
-        Task(name, TrainOptions.check(options.model_dump() | {"seed": seed}))
+        Task(
+            name,
+            TrainOptions.check(options.model_dump() | {"seed": seed}),
+            withheld if name in added else frozenset(),
+        )
         for name, options in recipes.items()
         for seed in seeds
     ]
@@ -91,20 +99,49 @@ def compare(
     return [row for output in outcomes[PLAIN][0].fixed for row in _rows(output, outcomes)]
 
 
+def _for_baselines(options: TrainOptions) -> tuple[dict[str, Any], frozenset[str]]:
+    """The options that say when the unit runs and what a lab measures, with none of the engineer's
+    help for the model; and the tags that are no inputs, unless that condition needs them."""
+    if not (whole := options.definition):
+        return {"running": options.running}, frozenset()
+    named = (tag for text in (options.running, whole.running) if text for tag in parse(text).tags)
+    needed = {tag.name for tag in needed_for(named, whole.calculated)}
+    outputs = {
+        name: OutputDefinition(
+            sample_window=each.sample_window,
+            incumbent=each.incumbent if each.incumbent in needed else None,
+        )
+        for name, each in whole.outputs.items()
+    }
+    definition = Definition(
+        running=whole.running,
+        grade=whole.grade if whole.grade in needed else None,
+        calculated={name: text for name, text in whole.calculated.items() if name in needed},
+        outputs=outputs,
+    )
+    no_inputs = [whole.grade, *(each.incumbent for each in whole.outputs.values())]
+    withheld = frozenset(tag for tag in no_inputs if tag and tag not in needed)
+    return {"running": options.running, "definition": definition}, withheld
+
+
 def attempt(frames: Frames, labs: Sequence[Lab], until: float, task: Task) -> Outcome:
     """One recipe with one seed. Apart from the seconds, equal arguments give equal outcomes."""
+    frames = frames.select([tag for tag in frames.tags if tag not in task.withheld])
     start, later = time.perf_counter(), frames.between(until)
     bundle = train(frames, labs, task.options, until)
     coming = unseen(labs, until)
     if task.name == BACKPROP:
         return _backprop(bundle, frames, labs, until)
     seconds, timed = time.perf_counter() - start, all(x.reported_at is not None for x in coming)
-    learning = _errors(replay(bundle, later, coming), coming) if timed else {}
-    return Outcome(learning, _errors(predict(bundle, later), coming), seconds)
+    learning = _errors(bundle, replay(bundle, later, coming), coming) if timed else {}
+    return Outcome(learning, _errors(bundle, predict(bundle, later), coming), seconds)
 
 
-def _errors(run: Run, labs: Sequence[Lab]) -> Errors:
-    found = {name: replayed_labs(run, labs, name) for name in run.outputs}
+def _errors(bundle: Bundle, run: Run, labs: Sequence[Lab]) -> Errors:
+    found = {
+        name: replayed_labs(run, labs, name, bundle.definition.output(name).sample_window)
+        for name in run.outputs
+    }
     return {
         name: (_ids(each.labs)[each.scored], (each.numbers[:, 0] - each.values)[each.scored])
         for name, each in found.items()
@@ -121,8 +158,10 @@ def _backprop(bundle: Bundle, frames: Frames, labs: Sequence[Lab], until: float)
     for name in bundle.output_names:
         own = [lab for lab in standing(labs) if lab.output == name and not lab.censored]
         times, values = np.array([(lab.sampled_at, lab.value) for lab in own]).T.copy()
-        matches = match(frames, bundle.tags, bundle.windows, times, feature_stds=False)
-        x, tested = matches.features.astype(float), matches.found & (times >= until)
+        window = bundle.definition.output(name).sample_window
+        matches = sampled_features(bundle, frames, times, window)
+        x = matches.features[:, ~grade_features(bundle)].astype(float)
+        tested = matches.found & (times >= until)
         known = np.flatnonzero(matches.found & [lab.known_by(until) for lab in own])
         known = known[believable(values[known])]
         with threadpool_limits(1):

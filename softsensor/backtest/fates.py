@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from softsensor.backtest.composites import window_means
 from softsensor.backtest.replay import Run
 from softsensor.engine.effects import Event
 from softsensor.engine.frames.predictions import Flag
@@ -49,24 +50,39 @@ class ReplayedLabs:
         return ~(self.omitted[Omission.CENSORED] | self.omitted[Omission.UNANSWERED])
 
 
-def replayed_labs(run: Run, labs: Iterable[Lab], output: str) -> ReplayedLabs:
-    """A rejected lab is still scored, so that a sensor gains nothing by refusing it."""
+def replayed_labs(
+    run: Run, labs: Iterable[Lab], output: str, window: float | None = None
+) -> ReplayedLabs:
+    """A rejected lab is still scored, so that a sensor gains nothing by refusing it.
+
+    Composites, sampled over a `window`, are set against the means of what was published in it.
+    """
     index, fates = run.outputs.index(output), _fates(run, output)
     fresh = STALE_PERIODS * np.median(np.diff(run.times, append=run.times[-1]))
     own = standing(lab for lab in labs if lab.output == output)
-    own = [lab for lab in own if run.times[0] <= lab.sampled_at <= run.times[-1] + fresh]
+    first = run.times[0] + (window or 0)
+    own = [lab for lab in own if first <= lab.sampled_at <= run.times[-1] + fresh]
     times, values = np.array([(lab.sampled_at, lab.value) for lab in own]).reshape(-1, 2).T
     rows = np.asarray(run.times.searchsorted(times, "right")) - 1
-    numbers = np.where(
-        (times - run.times[rows] <= fresh)[:, None], run.numbers[rows, :, index], np.nan
-    )
+    published = run.numbers[:, :, index]
     held = held_by_engine(run, output)
     # A value that is bad because labs disagreed is the model's own miss, so it is scored.
-    blamed = run.flags[rows, index] & (Flag.BAD | Flag.LAB_DISAGREES | Flag.DRIFT).value
+    blamed = run.flags[:, index] & (Flag.BAD | Flag.LAB_DISAGREES | Flag.DRIFT).value
+    bad = blamed == Flag.BAD.value
+    if window:
+        usable, numbers = (
+            window_means(run.times, each, times, window, fresh)
+            for each in (np.where(bad[:, None], np.nan, published), published)
+        )
+        bad = np.isnan(usable[:, 0])
+        numbers[~bad] = usable[~bad]
+    else:
+        numbers = np.where((times - run.times[rows] <= fresh)[:, None], published[rows], np.nan)
+        bad = bad[rows]
     applies = {
         Omission.CENSORED: np.array([bool(lab.censored) for lab in own], bool),
         Omission.UNANSWERED: ~np.isfinite(numbers[:, 0]),
-        Omission.BAD: blamed == Flag.BAD.value,
+        Omission.BAD: bad,
         Omission.HELD: np.array([(lab.id, lab.revision) in held for lab in own], bool),
     }
     omitted, left = {}, np.ones(len(own), bool)

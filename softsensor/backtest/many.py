@@ -8,6 +8,7 @@ from softsensor.backtest.fates import replayed_labs
 from softsensor.backtest.replay import Run, replay, require_report_times, unseen
 from softsensor.backtest.scores import Scores, caveats, score_labs
 from softsensor.data.notes import counted
+from softsensor.definition.schema import Definition
 from softsensor.engine.settings import Settings
 from softsensor.errors import ConfigError, SoftsensorError
 from softsensor.tables import Frames, Lab, iso
@@ -62,15 +63,15 @@ def _backtest(case: Case) -> Result:
         raise ConfigError(f"no frames come after {iso(case.until)}; choose an earlier train_until")
     bundle = train(case.frames, case.labs, case.options, case.until)
     run = replay(bundle, frames, labs, Settings(retrain=case.retrain))
-    return Result(run, score_outputs(run, labs), bundle.report["warnings"])
+    return Result(run, score_outputs(run, labs, bundle.definition), bundle.report["warnings"])
 
 
-def score_outputs(run: Run, labs: Sequence[Lab]) -> list[Row]:
-    rows = []
+def score_outputs(run: Run, labs: Sequence[Lab], definition: Definition | None = None) -> list[Row]:
+    rows, definition = [], definition or Definition()
     for name in run.outputs:
         own = [event for event in run.events if event.get("output") == name]
         counts = Counter(event["kind"] for event in own)
-        replayed = replayed_labs(run, labs, name)
+        replayed = replayed_labs(run, labs, name, definition.output(name).sample_window)
         notes = list(caveats(replayed))
         if failed := [event["reason"] for event in own if event["kind"] == "retrain_failed"]:
             notes.append(f"{counted(len(failed), 'retrain')} failed (the last: {failed[-1]}).")

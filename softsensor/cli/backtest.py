@@ -42,7 +42,8 @@ def backtest(
 ) -> None:
     """Replay many sensors: those of a TOML file, or a folder for each.
 
-    A folder holds frames*.* and labs*.*. The options after --scheduler apply to every sensor.
+    A folder holds frames*.*, labs*.* and any definition.toml. The options after --scheduler apply
+    to every sensor.
     """
     from softsensor.backtest.many import backtest
     from softsensor.data import write_table

@@ -13,6 +13,8 @@ from softsensor.errors import ConfigError, SoftsensorError
 # A sensor's name becomes a file's, also on Windows.
 FILE_NAME = re.compile(r'[^\\/:*?"<>|\x00-\x1f]{1,200}')
 
+DEFINITION = "definition.toml"  # in a sensor's folder
+
 
 class Wanted(NamedTuple):
     request: Request
@@ -60,7 +62,8 @@ def _in_folder(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
             f"{folder} has no file named like frames.csv; give one folder for each sensor, or "
             "list the files in a TOML file"
         )
-    yield folder.resolve().name, keys
+    defined = {"definition": DEFINITION} if DEFINITION in names else {}
+    yield folder.resolve().name, {**keys, **defined}
 
 
 def _in_file(file: Path) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -86,6 +89,8 @@ def _checked(keys: Mapping[str, Any], folder: Path, given: Mapping[str, Any]) ->
     frames, labs = (
         [str(folder / name) for name in values.pop(kind, ())] for kind in ("frames", "labs")
     )
+    if "definition" in values:
+        values["definition"] = str(folder / str(values["definition"]))
     defaults = values | {"labs": labs} | dict(given)
     with one_sensor.make_context("backtest", ["--", *frames], default_map=defaults) as context:
         return one_sensor.invoke(context)

@@ -1,5 +1,6 @@
 """`softsensor inspect`: what a bundle or a data file holds."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,10 +8,18 @@ from typing import TYPE_CHECKING
 
 import click
 
-from softsensor.cli.output import FILE, print_table, printable
-from softsensor.cli.reading import by_kind, kind_option, load_history, load_labs, reading_options
+from softsensor.cli.output import FILE, NEW_FILE, check_destination, print_table, printable
+from softsensor.cli.reading import (
+    by_kind,
+    kind_option,
+    load_history,
+    load_labs,
+    output_names,
+    reading_options,
+)
 from softsensor.cli.training import print_metrics
 from softsensor.data import ReadOptions
+from softsensor.errors import ConfigError
 
 if TYPE_CHECKING:
     from softsensor.model.bundle import Bundle
@@ -18,11 +27,32 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=FILE)
+@click.option(
+    "--write-definition",
+    "starter",
+    type=NEW_FILE,
+    metavar="FILE.toml",
+    help="Instead, write a definition to start from.",
+)
+@click.option("--outputs", metavar="A,B", help="The columns, or labs, that it is to predict.")
 @kind_option
 @reading_options
-def inspect(files: tuple[Path, ...], kind: str | None, reading: ReadOptions) -> None:
+def inspect(
+    files: tuple[Path, ...],
+    starter: Path | None,
+    outputs: str | None,
+    kind: str | None,
+    reading: ReadOptions,
+) -> None:
     """Summarise a bundle, or historian and lab exports."""
     bundles = list(filter(_is_bundle, files))
+    if starter:
+        if bundles:
+            raise ConfigError(f"{bundles[0]} is a bundle; --write-definition takes data files")
+        _write_starter(starter, by_kind(files, kind, reading), output_names(outputs), reading)
+        return
+    if outputs:
+        raise ConfigError("--outputs is for --write-definition; give both, or neither")
     for file in bundles:
         _show_bundle(file)
     exports = [file for file in files if file not in bundles]
@@ -34,6 +64,23 @@ def inspect(files: tuple[Path, ...], kind: str | None, reading: ReadOptions) -> 
         reading = replace(reading, columns={})  # they named columns of the frames
     if "labs" in kinds:
         _show_labs(kinds["labs"], reading)
+
+
+def _write_starter(
+    path: Path, kinds: dict[str, list[Path]], outputs: Sequence[str], reading: ReadOptions
+) -> None:
+    from softsensor.cli.starter import starter_definition
+
+    check_destination(path)
+    if path.exists():
+        raise ConfigError(f"{path} exists, and may hold your work; choose another name")
+    if "frames" not in kinds:
+        raise ConfigError("a definition needs the tags; give the files of frames too")
+    history = load_history(kinds["frames"], kinds.get("labs", ()), outputs, reading, None)
+    text = starter_definition(history, reading.grade_tag)
+    with path.open("x", encoding="utf-8") as file:
+        file.write(text)
+    _say(f"Wrote {path}. Edit it, and train with --definition {path}")
 
 
 def _by_columns(files: Sequence[Path], reading: ReadOptions) -> list[list[Path]]:
@@ -71,6 +118,7 @@ def _section(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]
 
 
 def _show_bundle(path: Path) -> None:
+    from softsensor.backtest.report.evidence import tags_help
     from softsensor.backtest.report.page import provenance
     from softsensor.backtest.report.wording import duration, moment
     from softsensor.data.notes import counted
@@ -80,20 +128,74 @@ def _show_bundle(path: Path) -> None:
     report = bundle.report
     _say(
         f"{path}: a bundle of {counted(len(bundle.outputs), 'output')} and "
-        f"{counted(len(bundle.tags), 'tag')}, looking back {duration(bundle.windows.reach)}",
+        f"{counted(len(bundle.tags.measured), 'tag')}, "
+        f"looking back {duration(bundle.windows.reach)}",
         f"Trained on {counted(report['frames'], 'frame')}, {duration(bundle.tags.period)} apart, "
         f"from {moment(report['first_frame'])} to {moment(report['last_frame'])} UTC",
         "",
     )
     print_metrics(bundle)
+    _show_definition(bundle)
     for name in bundle.output_names:
-        _show_effects(bundle, name)
-        _show_equation(bundle, name)
+        _show_bounds(bundle, name)
+        if tags_help(bundle, name) is False:
+            _say(
+                "",
+                f"No tag is named as mattering to {name}, and no equation is given: on the "
+                "latest labs, no method that reads the tags was proven better than the labs alone.",
+            )
+        else:
+            _show_effects(bundle, name)
+            _show_equation(bundle, name)
     _show_limits(bundle)
     facts = provenance(bundle) | {"Bundle format": str(_format_version(path))}
     _say("", *(f"{name}: {value}" for name, value in facts.items()))
     _say(*(f"Alias: {name} is {tag}" for name, tag in bundle.aliases.items()))
     _say(*(f"Warning: {warning}" for warning in report["warnings"]), "")
+
+
+def _show_definition(bundle: "Bundle") -> None:
+    from softsensor.backtest.report.page import formulas
+    from softsensor.backtest.report.wording import duration, interval
+
+    definition = bundle.definition
+    lines = [f"{name}: {text}" for name, text in formulas(bundle).items()]
+    lines += [f"Grade: {definition.grade}"] if definition.grade else []
+    for name, each in definition.outputs.items():
+        facts = {
+            "inputs": each.inputs and ", ".join(each.inputs),
+            "range": each.range and interval(*each.range),
+            "specification": each.specification and interval(*each.specification.ends),
+            "transform": each.transform != "none" and each.transform,
+            "incumbent": each.incumbent,
+            "sample window": each.sample_window and duration(each.sample_window),
+            "update": each.update != "weights" and each.update,
+            "largest lab step": each.max_lab_step,
+        }
+        lines += [f"{name} {key}: {fact}" for key, fact in facts.items() if fact]
+    if lines:
+        _say("", "Definition:", *(f"  {line}" for line in lines))
+    labels = [(name, definition.label(name)) for name in (*bundle.output_names, *bundle.tags.names)]
+    if rows := [(name, x.unit, x.description) for name, x in labels if x.unit or x.description]:
+        _section("Units:", ("name", "unit", "description"), rows)
+
+
+def _show_bounds(bundle: "Bundle", output: str) -> None:
+    from softsensor.backtest.report.wording import interval
+
+    if bounds := bundle.report["outputs"].get(output, {}).get("bounds"):
+        _section(
+            f"Bounds on the gains of {output}:",
+            ("input", "bound", "gain", "by the data alone", "deviation", "the data"),
+            (
+                (
+                    *(each["input"], interval(each["low"], each["high"])),
+                    *(each["gain"], each["data_gain"], each["data_std"]),
+                    "disagree" if each["disagrees"] else "allow it",
+                )
+                for each in bounds
+            ),
+        )
 
 
 def _show_effects(bundle: "Bundle", output: str) -> None:
@@ -129,8 +231,12 @@ def _show_limits(bundle: "Bundle") -> None:
 
     rows = []
     for tag, trained in zip(bundle.tags.each, trained_range(bundle).T.tolist(), strict=True):
+        if tag.name == bundle.tags.grade:
+            continue
         spans = (
             " to ".join(number(end, step=tag.scale / 4) for end in ends)
+            if any(map(math.isfinite, ends))
+            else None
             for ends in (trained, (tag.low, tag.high))
         )
         waits = map(duration, (tag.frozen_after, tag.stale_after))
@@ -156,7 +262,7 @@ def _show_frames(files: Sequence[Path], reading: ReadOptions) -> None:
         ("tag", "missing", "lowest", "median", "highest", "deviation", "problems"),
         (
             (name, percent(missing), *numbers, "; ".join(problems))
-            for name, missing, *numbers, problems in survey.survey_tags(frames)
+            for name, missing, *numbers, problems in survey.survey_tags(frames, reading.grade_tag)
         ),
     )
     _say("")

@@ -8,7 +8,13 @@ import click
 from softsensor.cli.connection import client_options
 from softsensor.cli.output import FILE
 from softsensor.cli.progress import progress_bar
-from softsensor.cli.reading import DURATION, load_history, print_notes, reading_options
+from softsensor.cli.reading import (
+    DURATION,
+    load_history,
+    output_names,
+    print_notes,
+    reading_options,
+)
 from softsensor.data import ReadOptions
 from softsensor.errors import ConfigError
 
@@ -52,8 +58,7 @@ def play(
     from softsensor.data import parse_time
 
     since = parse_time(start, reading) if start else -math.inf
-    names = [name.strip() for name in (outputs or "").split(",") if name.strip()]
-    history = load_history(files, labs, names, reading, lab_delay)
+    history = load_history(files, labs, output_names(outputs), reading, lab_delay)
     require_report_times(history.labs)
     frames = history.frames.between(since)
     if not len(frames):

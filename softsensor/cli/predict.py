@@ -25,8 +25,9 @@ def predict(bundle: Path, frames: Sequence[Path], out: Path, reading: ReadOption
     check_destination(out, bundle, *frames)
     model = Bundle.load(bundle)
     reading = replace(reading, aliases={**model.aliases, **reading.aliases})
+    reading = replace(reading, grade=reading.grade or model.definition.grade)
     table = load_history(frames, (), (), reading, None).frames
-    if absent := [tag for tag in model.tags.names if tag not in table.tags]:
+    if absent := [tag for tag in model.tags.measured if tag not in table.tags]:
         print_notes([f"The frames lack {listed(absent)}, so each row counts that as missing."])
     with progress_bar() as progress:
         run = predict(model, table, progress)

@@ -36,6 +36,10 @@ def _names(ctx: Any, param: Any, given: Sequence[str]) -> tuple[str, ...]:
     return tuple(name.strip() for text in given for name in text.split(",") if name.strip())
 
 
+def output_names(given: str | None) -> tuple[str, ...]:
+    return _names(None, None, [given or ""])
+
+
 def _pairs(ctx: Any, param: Any, given: Sequence[str]) -> dict[str, str]:
     pairs = [[side.strip() for side in text.rsplit("=", 1)] for text in given]
     if not all(len(pair) == 2 and all(pair) for pair in pairs):
@@ -76,6 +80,7 @@ _OPTIONS = (
     ),
     click.option("--keep-first", is_flag=True, help="Accept many values for one tag and time."),
     click.option("--resample", type=DURATION, help="Make frames this far apart, holding values."),
+    click.option("--grade", metavar="TAG", help="The tag that names the grade, in text or codes."),
     _repeatable("--good-quality", metavar="A,B", callback=_names, help="Qualities that mean good."),
     _repeatable("--tags", metavar="A,B*", callback=_names, help="Use only these tags."),
     _repeatable("--exclude-tags", metavar="A,B*", callback=_names, help="Leave these tags out."),

@@ -41,7 +41,7 @@ def replay(request: Request, out: Path, retrain: bool, report: Path | None) -> N
     with progress_bar() as progress:
         run = replay(bundle, frames, labs, Settings(retrain=retrain), progress)
     write_table(out, run.times, run.columns())
-    print_replays([run], labs)
+    print_replays([run], labs, bundle)
     click.echo(f"Wrote {counted(len(run.times), 'row')} to {out}.")
     if report:
         title = ", ".join(run.outputs) if len(run.outputs) <= 3 else request.frames[0].stem

@@ -35,11 +35,11 @@ class Reproducible(click.Command):
         return super().parse_args(ctx, args)
 
 
-def print_replays(runs: "Sequence[Run]", labs: "Sequence[Lab]") -> None:
+def print_replays(runs: "Sequence[Run]", labs: "Sequence[Lab]", bundle: "Bundle") -> None:
     from softsensor.backtest.many import score_outputs
     from softsensor.data.notes import counted
 
-    rows = [row for run in runs for row in score_outputs(run, labs)]
+    rows = [row for run in runs for row in score_outputs(run, labs, bundle.definition)]
     print_scores(row.cells for row in rows)
     warnings = [f"{row.output}: {caveat}" for row in rows for caveat in row.caveats]
     for run in runs:
@@ -55,7 +55,7 @@ def print_replays(runs: "Sequence[Run]", labs: "Sequence[Lab]") -> None:
 
 def check_destinations(request: Request, out: Path, report: Path | None) -> None:
     for path in filter(None, (out, report)):
-        check_destination(path, *request.frames, *request.labs)
+        check_destination(path, *request.files)
     if report and report.resolve() == out.resolve():
         raise ConfigError(f"--report and --out both name {out}; give each its own file")
 
@@ -81,6 +81,8 @@ def write_report(
     with progress_bar() as progress:
         tests = [Backtest(bundle, until, run)] if run else retest(bundle, frames, labs, progress)
         files = dict([*_hashes("Frames", request.frames), *_hashes("Labs", request.labs)])
+        if request.definition_file:
+            files["Definition file"] = _fingerprint(request.definition_file)
         command = click.get_current_context().meta[COMMAND_LINE]
         subject = Subject(
             title, bundle, frames, labs, tests, assumptions, history.notes, files, command
@@ -88,7 +90,7 @@ def write_report(
         page = render(subject, progress)
     if tests and not run:
         click.echo("The report replays a second model, trained without the latest labs.")
-        print_replays([test.run for test in tests], labs)
+        print_replays([test.run for test in tests], labs, bundle)
     # A file name that is not valid text must not cost the report.
     path.write_text(page, encoding="utf-8", errors="replace")
     click.echo(f"Wrote the report to {path}.")
@@ -96,8 +98,12 @@ def write_report(
 
 def _hashes(kind: str, paths: Sequence[Path]) -> Iterator[tuple[str, str]]:
     for index, path in enumerate(paths, 1):
-        digest = "none, as it is not a plain file"
-        if path.is_file():
-            with path.open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
-        yield f"{kind} file {index}", f"{path.name}, SHA-256 {digest}"
+        yield f"{kind} file {index}", _fingerprint(path)
+
+
+def _fingerprint(path: Path) -> str:
+    digest = "none, as it is not a plain file"
+    if path.is_file():
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return f"{path.name}, SHA-256 {digest}"

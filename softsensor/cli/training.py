@@ -1,6 +1,7 @@
 """The options and steps that the commands which train a model share."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import wraps
@@ -11,7 +12,7 @@ import click
 
 from softsensor.cli.output import FILE, print_table
 from softsensor.cli.progress import progress_bar
-from softsensor.cli.reading import DURATION, load_history, reading_options
+from softsensor.cli.reading import DURATION, load_history, output_names, reading_options
 from softsensor.data import ReadOptions
 from softsensor.errors import ConfigError
 from softsensor.training.recipes import RECIPES
@@ -42,14 +43,15 @@ def _settings(ctx: Any, param: Any, given: Sequence[str]) -> dict[str, Any] | No
     return parse_settings(given) or None
 
 
-def _running(ctx: Any, param: Any, given: str | None) -> dict[str, str] | None:
-    if given is None:
-        return None
-    for sign, side in ((">", "above"), ("<", "below")):
-        tag, found, level = given.rpartition(sign)
-        if found and tag.strip():
-            return {"tag": tag.strip(), side: level.strip()}
-    raise click.BadParameter("write it as 'TAG>NUMBER' or 'TAG<NUMBER'")
+def _running(ctx: Any, param: Any, given: Sequence[str]) -> list[object] | None:
+    """In a lone comparison with a number, all that comes before the sign is the tag's name."""
+
+    def term(text: str) -> object:
+        if plain := re.fullmatch(r"([^<>=`]+)([<>])\s*([-+.\deE]+)\s*", text):
+            return {"tag": plain[1].strip(), "above" if plain[2] == ">" else "below": plain[3]}
+        return text
+
+    return [*map(term, given)] or None
 
 
 def _strategy_option(flag: str, name: str, kind: str) -> Callable[[Any], Any]:
@@ -83,7 +85,14 @@ _MODEL_OPTIONS = {
     "budget": click.option("--budget", type=int, help="Points that each search may score."),
     "reach": click.option("--reach", type=DURATION, help="Longest dead time to look for."),
     "running": click.option(
-        "--running", metavar="'TAG>NUMBER'", callback=_running, help="When the unit is running."
+        "--running",
+        multiple=True,
+        metavar="'TAG>NUMBER'",
+        callback=_running,
+        help="When the unit is running. If repeated, all must hold.",
+    ),
+    "definition": click.option(
+        "--definition", type=FILE, help="What you know of the plant, in TOML."
     ),
     "search": _classic("--search", "none|grid|scales|weights|widths|all", "what is searched."),
     "seeded": _classic("--seeded/--no-seeded", None, "start the search from the plain network."),
@@ -121,6 +130,11 @@ class Request:
     train_until: str | None
     reading: ReadOptions
     model: dict[str, Any]
+    definition_file: Path | None = None
+
+    @property
+    def files(self) -> list[Path]:
+        return [*self.frames, *self.labs, *filter(None, [self.definition_file])]
 
     def options(self) -> "TrainOptions":
         from softsensor.training.options import TrainOptions
@@ -142,7 +156,7 @@ class Request:
             raise ConfigError(
                 "say what to predict: --labs FILE, or --outputs with columns of FRAMES"
             )
-        outputs = [name.strip() for name in (self.outputs or "").split(",") if name.strip()]
+        outputs = output_names(self.outputs)
         return load_history(self.frames, self.labs, outputs, self.reading, self.lab_delay)
 
     def train(self, history: "History") -> "Bundle":
@@ -155,6 +169,27 @@ class Request:
         return replace(bundle, aliases=dict(self.reading.aliases))
 
 
+def _defined(request: Request) -> Request:
+    """With its definition loaded. The reader and the model get one grade, wherever it is named."""
+    from softsensor.definition.schema import Definition
+
+    file, reading = request.model.get("definition"), request.reading
+    if not (file or reading.grade):
+        return request
+    definition = Definition.load(file) if file else Definition()
+    if reading.grade and not definition.grade:
+        keys = definition.model_dump() | {"grade": reading.grade_tag}
+        definition = Definition.check(keys, "--grade")
+    elif reading.grade and definition.grade != reading.grade_tag:
+        raise ConfigError(f"{file} has the grade {definition.grade}; leave out --grade")
+    return replace(
+        request,
+        reading=replace(reading, grade=definition.grade),
+        model=request.model | {"definition": definition},
+        definition_file=file,
+    )
+
+
 def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the history, model and reader options; the command receives `request: Request`."""
 
@@ -162,7 +197,7 @@ def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
     def gather(**given: Any) -> Any:
         model = {name: value for name in _MODEL_OPTIONS if (value := given.pop(name)) is not None}
         names = ("frames", "labs", "outputs", "lab_delay", "train_until", "reading")
-        request = Request(**{name: given.pop(name) for name in names}, model=model)
+        request = _defined(Request(**{name: given.pop(name) for name in names}, model=model))
         request.until()  # refuse a bad option before reading large files
         if "recipes" not in given:  # `compare` checks the options of each of its own
             request.options()

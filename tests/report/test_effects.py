@@ -91,5 +91,5 @@ def test_an_outage_costs_an_output_the_same_whichever_others_name_the_tag():
     later, key = plant.frames.between(until), ("vapour_pressure", "pressure")
     both = outages(bundle, later, dict.fromkeys(bundle.output_names, ("pressure",)))
     alone = outages(bundle, later, {"butane": [], "vapour_pressure": ["pressure"]})
-    assert alone == {key: (pytest.approx(both[key].shift), both[key].quality)}
+    assert alone == {key: (pytest.approx(both[key].shift), both[key].quality, "pressure")}
     assert both[key].shift > 2 * both["butane", "pressure"].shift

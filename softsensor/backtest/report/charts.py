@@ -14,6 +14,7 @@ LEFT, RIGHT, TOP, BOTTOM = 66, 14, 14, 42
 TITLE = 26  # pixels that an upright title takes, with the gaps on each side of the labels
 SPARK_WIDTH, SPARK_HEIGHT = 130, 30
 DENSE = 20 * WIDE  # rows; past this the line is thinner, so that the labs show on it
+LIMIT_ROOM = 2.0  # ranges of the values; a specification limit that is further off is not drawn
 CROWDED = 400  # dots; past this they are drawn smaller
 MOST_DOTS, NEAR = 3000, 8  # in the sample of a chart's dots; pixels
 
@@ -38,6 +39,7 @@ class Trend:
     lab_values: Array
     lab_scored: np.ndarray
     events: Mapping[str, Array]  # kind: times
+    limits: Sequence[float] = ()  # of the specification
 
 
 def trend_chart(trend: Trend, first: float, last: float, height: int = 280) -> Chart:
@@ -47,7 +49,9 @@ def trend_chart(trend: Trend, first: float, last: float, height: int = 280) -> C
     lab_times, lab_values = trend.lab_times[labs], trend.lab_values[labs]
     scored = trend.lab_scored[labs]
     in_view = lab_values[scored] if scored.any() else lab_values
-    y = value_axis(_extent(numbers, levels, in_view), height - BOTTOM, TOP + 10)
+    extent = _extent(numbers, levels, in_view)
+    limits = limits_in_view(trend.limits, extent)
+    y = value_axis(np.r_[extent, limits], height - BOTTOM, TOP + 10)
     x = time_axis(first, last, _left(y), WIDE - RIGHT)
     pieces = list(_pieces(x(times), numbers, np.diff(times) > trend.max_gap))
     layers = {
@@ -55,6 +59,7 @@ def trend_chart(trend: Trend, first: float, last: float, height: int = 280) -> C
         "line dense" if len(times) > DENSE else "line": "".join(
             _line(across, y(a), y(b)) for across, a, b, _, _ in pieces
         ),
+        "specification": "".join(f"M{x.start} {at:.1f}H{x.end}" for at in y(limits)),
         **_dots(x(lab_times[scored]), y(lab_values[scored])),
     }
     margin = {
@@ -76,6 +81,15 @@ SHAPES = {
     "promoted": "m-4-1v-8h8v8z",
 }
 CROSS = "m-3-3l6 6m0-6l-6 6"
+
+
+def limits_in_view(limits: Sequence[float], values: Array) -> Array:
+    """Those that a chart of these values can show without being flattened by them."""
+    values, ends = values[np.isfinite(values)], np.array(limits, float)
+    if not len(values):
+        return ends[np.isfinite(ends)]
+    room = LIMIT_ROOM * np.ptp(values)
+    return ends[(ends >= values.min() - room) & (ends <= values.max() + room)]
 
 
 def _left(y: Axis) -> int:

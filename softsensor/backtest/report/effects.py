@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from softsensor.backtest.composites import grade_features
 from softsensor.backtest.report.margins import gain_margins
 from softsensor.model.bundle import Bundle
 from softsensor.model.predictor import Predictor
@@ -43,7 +44,8 @@ def tag_effects(bundle: Bundle, output: str) -> list[Effect]:
     deviation = probe.model.deviation
     least = np.clip(0.5 * report.get("rmse", 0), LEAST_SHARE * deviation, ENOUGH_SHARE * deviation)
     with threadpool_limits(1):
-        used = np.unique(bundle.windows.tag[probe.model.sensitivity > 0]).tolist()
+        quantities = (probe.model.sensitivity > 0) & ~grade_features(bundle)
+        used = np.unique(bundle.windows.tag[quantities]).tolist()
         ranked = sorted(((probe.influence(tag), tag) for tag in used), reverse=True)
         named = {
             tag: _effect(probe, tag, size) for size, tag in ranked[:MOST_NAMED] if size >= least
@@ -53,10 +55,14 @@ def tag_effects(bundle: Bundle, output: str) -> list[Effect]:
 
 
 def trained_range(bundle: Bundle) -> Array:
-    """The lowest and highest value of each tag in training, as (2, tags), in its own units."""
+    """The lowest and highest value of each tag in training, as (2, tags), in its own units.
+
+    It is NaN for the grade, and for a tag that is used only through formulas.
+    """
     domain, ends = bundle.outputs[0].state.domain, np.full((2, len(bundle.tags)), np.nan)
-    np.fmin.at(ends[0], bundle.windows.tag, domain.low)
-    np.fmax.at(ends[1], bundle.windows.tag, domain.high)
+    quantities = ~grade_features(bundle)
+    np.fmin.at(ends[0], bundle.windows.tag[quantities], domain.low[quantities])
+    np.fmax.at(ends[1], bundle.windows.tag[quantities], domain.high[quantities])
     return bundle.tags.column("offset") + bundle.tags.column("scale") * ends
 
 

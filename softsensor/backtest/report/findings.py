@@ -9,6 +9,7 @@ import numpy as np
 
 from softsensor.backtest.baselines import Baseline, Series, run_baselines
 from softsensor.backtest.fates import Omission, ReplayedLabs, held_by_engine, replayed_labs
+from softsensor.backtest.incumbents import defined_series
 from softsensor.backtest.replay import Run
 from softsensor.backtest.report import charts
 from softsensor.backtest.report.backtests import Backtest
@@ -28,6 +29,7 @@ CAUSES = {
     Flag.WARMING_UP: "warming up after a gap",
     Flag.UNFAMILIAR: "an unfamiliar combination of tags",
     Flag.STOPPED: "the unit was stopped",
+    Flag.NEW_GRADE: "a grade that no lab had confirmed",
     Flag.NO_DATA: "no usable frame",
 }
 
@@ -62,16 +64,18 @@ def examine(
     labs: Sequence[Lab],
     series: Mapping[str, Sequence[Series]],
 ) -> dict[str, Findings]:
-    run = backtest.run
-    replayed = {name: replayed_labs(run, labs, name) for name in run.outputs}
+    run, definition = backtest.run, backtest.bundle.definition
+    replayed = {
+        name: replayed_labs(run, labs, name, definition.output(name).sample_window)
+        for name in run.outputs
+    }
     compared = {name: _spread(np.flatnonzero(each.comparable)) for name, each in replayed.items()}
     asked = {n: run.times[replayed[n].rows[rows]] for n, rows in compared.items() if len(rows)}
     # A typo that the sensor was spared must not spoil its rivals.
     held = {(name, *lab) for name in run.outputs for lab in held_by_engine(run, name)}
     plausible = [lab for lab in labs if (lab.output, lab.id, lab.revision) not in held]
-    baselines = run_baselines(backtest.bundle, frames, plausible, backtest.until, asked)
-    for name, at in asked.items():
-        baselines[name] += [each.baseline(at) for each in series.get(name, ())]
+    given = {n: [*defined_series(definition, frames, n), *series.get(n, ())] for n in asked}
+    baselines = run_baselines(backtest.bundle, frames, plausible, backtest.until, asked, given)
     return {
         name: _findings(backtest, name, own, _verdict(own, compared[name], baselines.get(name, [])))
         for name, own in replayed.items()
@@ -135,9 +139,11 @@ def _findings(backtest: Backtest, name: str, labs: ReplayedLabs, verdict: Verdic
     levels = grade(flags)
     published = run.numbers[:, :, run.outputs.index(name)]
     max_gap = backtest.bundle.tags.max_gap
+    specification = backtest.bundle.definition.output(name).specification
     trend = charts.Trend(
-        run.times, published, levels, max_gap, labs.times, labs.values, labs.scored, events
-    )
+        run.times, published, levels, max_gap, labs.times, labs.values, labs.scored, events,
+        limits=specification.ends if specification else (),
+    )  # fmt: skip
     return Findings(
         verdict,
         score_labs(labs),

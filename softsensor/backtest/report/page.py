@@ -20,6 +20,7 @@ from softsensor.data.notes import counted
 from softsensor.formats.codec import pack
 from softsensor.formats.records import VERSION
 from softsensor.model.bundle import Bundle
+from softsensor.model.calculation import with_calculated
 from softsensor.tables import Frames, Lab
 from softsensor.training.fitting import Progress
 from softsensor.training.options import TrainOptions
@@ -27,6 +28,7 @@ from softsensor.training.options import TrainOptions
 # A search had not settled if the last fifth of its points made this share of its gain.
 LATE_GAIN = 0.05
 ALWAYS_SHOWN = ("recipe", "centers", "optimizer")
+SHOWN_APART = ("seed", "definition")
 
 
 @dataclass(frozen=True)
@@ -70,14 +72,25 @@ def render(subject: Subject, progress: Progress = lambda share, step: None) -> s
     bundle, frames = subject.bundle, subject.frames
     sections = _sections(subject, progress)
     progress(0.9, "Writing the report")
+    tags = survey.survey_tags(frames, bundle.tags.grade)
+    if calculated := [tag.name for tag in bundle.tags.each if tag.formula]:
+        # One that fails repeats the problems of its tags, which are listed under those.
+        results = with_calculated(frames, bundle.tags).select(calculated)
+        tags += [each._replace(problems=[]) for each in survey.survey_tags(results)]
+        frames = Frames(
+            frames.times, frames.tags + results.tags, np.c_[frames.values, results.values]
+        )
     later = frames.between(np.nextafter(bundle.report["last_frame"], np.inf))
-    ranges = dict(zip(bundle.tags.names, trained_range(bundle).T.tolist(), strict=True))
+    trained = zip(bundle.tags.names, trained_range(bundle).T.tolist(), strict=True)
+    ranges = {name: ends for name, ends in trained if np.isfinite(ends).all()}
     return _template().render(
         subject=subject,
         bundle=bundle,
         sections=sections,
         retrained=not any(each.bundle is bundle for each in subject.backtests),
-        tags=survey.survey_tags(frames),
+        definition=bundle.definition,
+        formulas=formulas(bundle),
+        tags=tags,
         ranges=ranges,
         beyond=survey.beyond(later, ranges),
         labs=survey.survey_labs(subject.labs),
@@ -86,12 +99,22 @@ def render(subject: Subject, progress: Progress = lambda share, step: None) -> s
     )
 
 
+def formulas(bundle: Bundle) -> dict[str, str]:
+    """Each formula of the definition, as it was written, by what it gives."""
+    definition = bundle.definition
+    running = {"Running when": definition.running} if definition.running else {}
+    outputs = definition.outputs.items()
+    own = {f"{name} formula": each.formula for name, each in outputs if each.formula}
+    return running | definition.calculated | own
+
+
 def provenance(bundle: Bundle) -> dict[str, str]:
     usual = TrainOptions().model_dump()
     options = [
         f"{name}={value}"
         for name, value in bundle.options.items()
-        if name in ALWAYS_SHOWN or (name != "seed" and pack(value) != pack(usual.get(name)))
+        if name in ALWAYS_SHOWN
+        or (name not in SHOWN_APART and pack(value) != pack(usual.get(name)))
     ]
     return {"Training options": ", ".join(options) + "; the rest are defaults"} | _identity(bundle)
 
@@ -157,5 +180,5 @@ def _template() -> jinja2.Template:
         wording.moment,
     )
     environment.filters.update({each.__name__: each for each in filters}, counted=counted)
-    environment.globals.update(axes=axes, charts=charts, hypot=np.hypot)
+    environment.globals.update(axes=axes, charts=charts, hypot=np.hypot, interval=wording.interval)
     return environment.get_template("report.html")

@@ -40,13 +40,14 @@ class LabSurvey(NamedTuple):
     problems: list[str]
 
 
-def survey_tags(frames: Frames) -> list[TagSurvey]:
+def survey_tags(frames: Frames, grade: str | None = None) -> list[TagSurvey]:
     surveys = [
-        _tag(name, frames.times, np.ascontiguousarray(values))
+        _grade(name, values) if name == grade else _tag(name, frames.times, values.copy())
         for name, values in zip(frames.tags, frames.values.T, strict=True)
     ]
     for copy, original in _duplicates(frames.values).items():
-        surveys[copy].problems.append(f"duplicates {frames.tags[original]}")
+        if grade not in (frames.tags[copy], frames.tags[original]):
+            surveys[copy].problems.append(f"duplicates {frames.tags[original]}")
     return surveys
 
 
@@ -63,6 +64,13 @@ def _duplicates(values: Array) -> dict[int, int]:
     both_ways = np.abs(moves.sum(axis=0)) < 0.8 * counts
     alike = np.tril(enough & both_ways & (agreed >= (2 * IN_STEP - 1) * together), -1)
     return {int(copy): int(alike[copy].argmax()) for copy in np.flatnonzero(alike.any(axis=1))}
+
+
+def _grade(name: str, codes: Array) -> TagSurvey:
+    """Its codes are no quantity, and it is meant to stay flat."""
+    missing = float(np.isnan(codes).mean())
+    problems = ["no values"] * (missing == 1)
+    return TagSurvey(name, missing, np.nan, np.nan, np.nan, np.nan, problems)
 
 
 def _tag(name: str, times: Array, values: Array) -> TagSurvey:

@@ -1,5 +1,6 @@
 """Set the sensor beside the simple methods, on the same labs, and say which does better."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -44,7 +45,7 @@ class Rival(NamedTuple):
     @property
     def phrase(self) -> str:
         """The name within a sentence."""
-        return PHRASES.get(self.name, self.name)
+        return PHRASES.get(self.name, re.sub("^The ", "the ", self.name))
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def judge(values: Array, numbers: Array, baselines: Sequence[Baseline]) -> Verdi
     needed = min(len(values), FEWEST_LABS)
     present = [each for each in baselines if np.isfinite(each.values).sum() >= needed]
     rivals = tuple(_rival(each, values, numbers[:, 0]) for each in present)
-    tags_help = _tags_help(values, numbers[:, 0], present) if own.labs >= FEWEST_LABS else None
+    tags_help = do_tags_help(values, present, numbers[:, 0]) if own.labs >= FEWEST_LABS else None
     kind, reason = _conclude(own, rivals, bool(tags_help))
     cautions = []
     if kind != "too few" and own.coverage < LOW_COVERAGE:
@@ -101,13 +102,13 @@ def _rival(baseline: Baseline, values: Array, predicted: Array) -> Rival:
     return Rival(baseline.name, baseline.settings, scores, ratio, beaten, baseline.source == "labs")
 
 
-def _tags_help(values: Array, predicted: Array, baselines: Sequence[Baseline]) -> bool:
+def do_tags_help(values: Array, baselines: Sequence[Baseline], *predicted: Array) -> bool:
     """Whether the sensor, or a simple method with its tags, steadily beats all that read none.
 
     The whole RMSE is not asked to be lower: one upset that nothing foresaw would level it.
     """
     blind = [_errors(values, each.values) for each in baselines if each.source == "labs"]
-    sighted = [predicted, *(each.values for each in baselines if each.source == "tags")]
+    sighted = [*predicted, *(each.values for each in baselines if each.source == "tags")]
     return any(
         all(_steadily_lower(_errors(values, one), other) for other in blind) for one in sighted
     )

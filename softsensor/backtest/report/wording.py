@@ -51,6 +51,16 @@ def duration(seconds: float) -> str:
     return f"{seconds:.2g} s"
 
 
+def interval(low: float | None, high: float | None) -> str:
+    """Either end may be None or infinite, for no limit."""
+    first, last = (exact(math.nan if end is None else end) for end in (low, high))
+    if NOTHING not in (first, last):
+        return first if first == last else f"{first} to {last}"
+    return (
+        f"at least {first}" if first != NOTHING else f"at most {last}" if last != NOTHING else "any"
+    )
+
+
 def moment(time: float) -> str:
     if not math.isfinite(time):
         return NOTHING
