@@ -53,9 +53,10 @@ def review(
     for file, text in texts.items():
         with replacing(file, ConfigError) as opened:
             opened.write(text.encode())
+    columns = COLUMNS | ({"unit": "unit"} if any(x.figures["unit"] for x in outputs) else {})
     print_table(
-        ("sensor", "output", *COLUMNS),
-        ((x.sensor, x.output, *map(x.figures.get, COLUMNS.values())) for x in outputs[:SHOWN]),
+        ("sensor", "output", *columns),
+        ((x.sensor, x.output, *map(x.figures.get, columns.values())) for x in outputs[:SHOWN]),
     )
     more = f", with {len(outputs) - SHOWN} more outputs" * (len(outputs) > SHOWN)
     click.echo(f"Wrote {' and '.join(map(str, texts))}{more}.")

@@ -44,7 +44,7 @@ def watch(
             raise ConfigError("a file holds one sensor; choose it with --sensor")
         ((sensor, status),) = sensors.items()
         messages = _messages(client, sensor, "block", duration)
-        _record(messages, show, out, list(status["outputs"]), count or math.inf)
+        _record(messages, show, out, status["outputs"], count or math.inf)
     else:
         _show(_messages(client, sensor, "prediction", duration), show, count or math.inf)
 
@@ -61,13 +61,14 @@ def _record(
     messages: Iterator["Message"],
     show: Callable[..., str],
     out: Path,
-    outputs: list[str],
+    outputs: "Message",
     count: float,
 ) -> None:
     from softsensor.bridges.recording import recording
 
     check_destination(out)
-    with recording(out, outputs, count) as recorder:
+    specified = [name for name, each in outputs.items() if each.get("specification")]
+    with recording(out, list(outputs), count, specified) as recorder:
         for message in messages:
             recorder.take(message)
             if message.get("kind", "heartbeat") != "heartbeat":
@@ -118,4 +119,6 @@ def _estimate(message: "Message", output: str) -> str:
     value, low, high = numbers = [message[part][output] for part in ("values", "low", "high")]
     text = "-" if None in numbers else f"{value:.4g} [{low:.4g}, {high:.4g}]"
     reasons = ", ".join(message.get("reasons", {}).get(output, ()))
+    if (chance := message.get("off_spec", {}).get(output)) is not None:
+        text += f" {chance:.0%} off spec"
     return f"{output} {text} {message['quality'][output]}" + f" ({reasons})" * bool(reasons)

@@ -28,6 +28,7 @@ CAUSES = {
     "labs_overdue": ("Labs overdue", "Check that lab results reach the runtime."),
     "labs_stuck": ("Lab results stuck", "Have the analyser checked."),
     "unconfirmed": ("No lab had confirmed the model", "Take a sample soon after each change."),
+    "new_grade": ("A grade that no lab had confirmed", "Take a sample soon after it starts."),
     "blending": ("Moving to a corrected model", None),
 }
 

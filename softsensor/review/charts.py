@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from softsensor.backtest.report.axes import time_axis, value_axis
+from softsensor.backtest.report.charts import limits_in_view
+from softsensor.definition.schema import Label
 from softsensor.review.figures import Period
 from softsensor.tables import Array
 
@@ -49,15 +51,22 @@ def _thinned(values: Array) -> Array:
     return values[:: len(values) // MOST_POINTS + 1]
 
 
+def _with_unit(title: str, label: Label) -> str:
+    return f"{title} ({label.unit})" if label.unit else title
+
+
 def charts(period: Period) -> list[Chart]:
     found = [_trend(period)] if len(period.hours) or len(period.labs) else []
     return found + ([_bias(period), _cusum(period)] if len(period.errors) > 1 else [])
 
 
 def _trend(period: Period) -> Chart:
-    chart = Chart("Labs against what was published", WIDE, 240)
+    defined = period.definition.output(period.output)
+    chart = Chart(_with_unit("Labs against what was published", defined), WIDE, 240)
     hours, labs = period.hours[np.isfinite(period.hours["least"])], period.labs
-    chart.scale(period, hours["least"], hours["most"], labs["value"][labs["suspect"] == 0])
+    shown = np.r_[hours["least"], hours["most"], labs["value"][labs["suspect"] == 0]]
+    limits = limits_in_view(defined.specification.ends if defined.specification else (), shown)
+    chart.scale(period, shown, limits)
     step, bands = max((period.end - period.start) / COLUMNS, 3600), []
     gaps = np.flatnonzero(hours["first"][1:] - hours["last"][:-1] > step) + 1
     for run in np.split(hours, gaps) if len(hours) else ():
@@ -66,6 +75,8 @@ def _trend(period: Period) -> Chart:
         low = np.minimum.reduceat(run["least"], starts).repeat(2)
         bands.append(chart.band(times, low, np.maximum.reduceat(run["most"], starts).repeat(2)))
     chart.paths["band"] = "".join(bands)
+    ends = np.array([period.start, period.end])
+    chart.paths["specification"] = "".join(chart.line(ends, np.full(2, each)) for each in limits)
     believed = labs["suspect"] == 0
     for name, kept, shape in (
         ("dots", believed & (labs["censored"] == 0), "h0"),
@@ -112,8 +123,9 @@ def gain_charts(period: Period) -> list[Chart]:
         ranks.update({tag: MOST_GAINS - rank for rank, tag in enumerate(clear[:MOST_GAINS])})
     for tag, _ in ranks.most_common(MOST_GAINS):
         rows = [(time, *gains[tag]) for time, gains in period.gains if tag in gains]
+        title = _with_unit(tag, period.definition.label(tag))
         times, values, stds = np.array(rows).T
-        chart, low, high = Chart(tag, 310, 130), values - 2 * stds, values + 2 * stds
+        chart, low, high = Chart(title, 310, 130), values - 2 * stds, values + 2 * stds
         chart.scale(period, low, high, np.zeros(1))
         chart.paths = {"band": chart.band(times, low, high), "line": chart.line(times, values)}
         found.append(chart)

@@ -1,12 +1,13 @@
 """How one output has done over a period, from what was published at the time."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from softsensor.definition.schema import Definition
 from softsensor.model.compiled import compiled
 from softsensor.service.store.audit import Record
 from softsensor.service.store.hours import CAUSES
@@ -47,6 +48,7 @@ class Period:
     history: np.ndarray  # of LAB; earlier labs too, which the simple methods start from
     gains: list[tuple[float, dict[str, list[float]]]]
     marks: list[Record]
+    definition: Definition = field(default_factory=Definition)
 
     @classmethod
     def read(cls, saved: SavedSensor, output: str, since: float, until: float) -> "Period":
@@ -68,6 +70,7 @@ class Period:
             history[history["sampled_at"] <= end],
             [each for each in saved.gains(output) if start <= each[0] <= end],
             [x for x in saved.marks(output) if start <= frame_time(x) <= end],
+            saved.bundle.definition,
         )  # fmt: skip
 
     @cached_property
@@ -123,13 +126,27 @@ class Period:
         found["no_data"] += 1 - found.total()
         return {name: float(share) for name, share in found.most_common() if share > 1e-7}
 
+    def _off_spec(self) -> dict[str, int] | None:
+        """Believed labs beyond the specification; those of them at which the value was beyond it
+        too; and the other labs at which it was."""
+        if not (specification := self.definition.output(self.output).specification):
+            return None
+        low, high = specification.ends
+        both = self.believed["value"], self.believed["published"]
+        off, said = ((values < low) | (values > high) for values in both)
+        counts = {"labs": off, "caught": off & said, "false_alarms": said & ~off}
+        return {name: int(chosen.sum()) for name, chosen in counts.items()}
+
     @cached_property
     def figures(self) -> dict[str, Any]:
         """As in the JSON file."""
         scored, time = self.scored, self.time
         errors = scored["published"] - scored["value"]
         own, last_lab, filtered = map(rms, self.rivals)
+        defined = self.definition.output(self.output)
         return {
+            **defined.model_dump(include={"unit", "description", "specification"}),
+            "off_spec": self._off_spec(),
             "since": self.start,
             "until": self.end,
             "labs": len(scored),

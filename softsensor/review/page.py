@@ -92,6 +92,7 @@ def as_html(outputs: list[Reviewed], title: str) -> str:
     )
     templates.filters |= {
         "number": wording.number,
+        "interval": lambda limits: wording.interval(limits["low"], limits["high"]),
         "moment": wording.moment,
         "percent": lambda share: wording.percent(math.nan if share is None else share),
         "cause": lambda cause: cause_words(cause)[0],

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from softsensor.definition.schema import Label
 from softsensor.errors import Refused
 from softsensor.model.screen import Fault
 from softsensor.service.control import explanation, sensor_status
@@ -24,7 +25,12 @@ _BRIEF = (
     "held",
     "drift_since",
     "usual_error",
+    "unit",
+    "description",
+    "specification",
+    "off_spec",
 )
+NO_LABEL = Label()
 
 
 def encode(value: object) -> bytes:
@@ -47,7 +53,7 @@ def overview(runtime: Runtime) -> Steps:
     rows = []
     for served in list(runtime.fleet.sensors.values()):
         found = _status(served)
-        outputs = [{key: each[key] for key in ("name", *_BRIEF)} for each in found["outputs"]]
+        outputs = [{key: each.get(key) for key in ("name", *_BRIEF)} for each in found["outputs"]]
         kept = ("name", "model", "mode", "silence", "silent", "late", "problems", "faults")
         rows.append(encode({key: found[key] for key in kept} | {"outputs": outputs}))
         yield
@@ -97,9 +103,22 @@ def _tags(served: Served) -> Iterator[dict[str, Any]]:
     state, names = stream.screen.state, bundle.tags.names
     # The published codes also have what is found after screening, such as extrapolation.
     codes = latest.faults[-1] if latest and latest.tags == names else state["fault"]
-    columns = state["reading"].tolist(), codes.tolist(), stream.grader.weights.T > 0
-    outputs = bundle.output_names
-    for name, reading, code, weighs in zip(names, *columns, strict=True):
-        matters = list(compress(outputs, weighs))
+    weighs = stream.grader.weights.T > 0
+    for column, formula in reversed(bundle.tags.formulas.items()):  # a tag matters through these
+        weighs[[bundle.tags.columns[name] for name in formula.tags]] |= weighs[column]
+    outputs, settings = bundle.output_names, served.sensor.settings
+    out_of_service = {name for name, each in settings.tags.items() if each.out_of_service}
+    columns = state["reading"].tolist(), codes.tolist(), weighs
+    for tag, reading, code, weighed in zip(bundle.tags.each, *columns, strict=True):
         fault = Fault(int(code)).name.lower() if code else None
-        yield {"name": name, "reading": reading, "fault": fault, "matters": matters}
+        label = bundle.definition.tags.get(tag.name, NO_LABEL)
+        yield {
+            "name": tag.name,
+            "reading": reading,
+            "fault": "out_of_service" if tag.name in out_of_service else fault,
+            "matters": list(compress(outputs, weighed)),
+            "unit": label.unit,
+            "description": label.description,
+            "formula": tag.formula,
+            "is_grade": tag.is_grade,
+        }

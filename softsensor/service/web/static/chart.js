@@ -5,6 +5,7 @@ import * as words from "./words.js";
 
 const [TOP, RIGHT, BOTTOM, STRIP] = [16, 8, 20, 12]; // pixels
 const TIME_STEPS = [60, 120, 300, 600, 1800, 3600, 7200, 10800, 21600, 43200, 86400, 172800, 345600, 604800, 1209600];
+const LIMIT_ROOM = 2; // ranges of the values; a specification limit that is further off would flatten them
 const MONTH = 30.44 * 86400;
 const MARKS = { drift: () => "drift", promoted: (e) => `model ${e.model}`, rolled_back: (e) => `back to ${e.model}` };
 
@@ -21,13 +22,16 @@ function multiples(from, to, step, offset = 0) {
 function valueAxis(lines) {
   const used = lines.labs.filter((lab) => lab[2] === "used").map((lab) => lab[1]);
   const values = [...lines.low, ...lines.high, ...used].filter((value) => value != null);
-  const [least, most] = values.length ? [Math.min(...values), Math.max(...values)] : [0, 1];
+  const ends = values.length ? [Math.min(...values), Math.max(...values)] : [0, 1];
+  const reach = LIMIT_ROOM * (ends[1] - ends[0]);
+  const limits = Object.values(lines.specification ?? {}).filter((at) => at != null && at >= ends[0] - reach && at <= ends[1] + reach);
+  const [least, most] = [Math.min(...ends, ...limits), Math.max(...ends, ...limits)];
   const room = 0.05 * (most - least) || 0.01 * Math.abs(most) || 1;
   const [low, high] = [least - room, most + room];
   const power = 10 ** Math.floor(Math.log10((high - low) / 6));
   const step = [1, 2, 5, 10].map((each) => each * power).find((each) => (high - low) / each <= 6);
   const ticks = values.length ? multiples(low, high, step) : [];
-  return { low, high, ticks: ticks.map((value) => [value, words.within(value, 10.1 * step)]) };
+  return { low, high, limits, ticks: ticks.map((value) => [value, words.within(value, 10.1 * step)]) };
 }
 
 function monthTicks(start, end, width) {
@@ -122,7 +126,7 @@ function pointed(axis, lines, time, reach) {
 
 export function chart(holder, axis, lines, events) {
   const { clientWidth: width, clientHeight: height } = holder;
-  const { low, high, ticks } = valueAxis(lines);
+  const { low, high, limits, ticks } = valueAxis(lines);
   const left = Math.max(44, ...ticks.map(([, text]) => 12 + 7 * text.length));
   const [right, floor] = [width - RIGHT, height - BOTTOM - STRIP];
   const share = (value, from, to) => Math.min(Math.max((value - from) / (to - from), 0), 1);
@@ -141,6 +145,7 @@ export function chart(holder, axis, lines, events) {
     ticks.map(([value, text]) => label(left - 8, y(value) + 4, "end", text)),
     times.map(([time, text]) => label(x(time), height - 3, "middle", text)),
     prediction(axis, lines, at),
+    path("specification", limits.map((limit) => `M${left} ${y(limit)}H${right}`)),
     labs(lines, at, right - left),
     qualities(axis, lines, x, floor + STRIP / 2 + 1),
     marks(events, axis, x, left, floor),

@@ -35,5 +35,5 @@ export function drawExplanation({ outputs }, answer) {
     html("tr", html("td", breakable(name)), html("td.number", signed(part)), html("td.share", bar(part, largest))),
   );
   const ends = `from ${words.reading(output, answer.from)} at ${words.moment(answer.since)} to ${words.reading(output, answer.to)}`;
-  fill(byId("why"), html("p", html("b", signed(answer.change)), `, ${ends}`), table(["Cause", "#Part", ""], rows));
+  fill(byId("why"), html("p", html("b", signed(answer.change)), output.unit && ` ${output.unit}`, `, ${ends}`), table(["Cause", "#Part", ""], rows));
 }

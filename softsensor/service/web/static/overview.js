@@ -13,7 +13,7 @@ function condition(sensor) {
   if (sensor.silent) found.unshift(["bad", words.absence(sensor)]);
   if (sensor.problems.length) found.push(["uncertain", "Fault"]);
   if (sensor.outputs.some((output) => output.drift_since != null)) found.push(["uncertain", "Drift"]);
-  const busy = sensor.outputs.some((output) => output.stage !== "steady" || output.held);
+  const busy = sensor.outputs.some((output) => output.stage !== "steady" || output.held || words.likelyOffSpec(output));
   if (sensor.faults || busy) found.push(["notice", "Notice"]);
   return found.sort((a, b) => LEVELS.indexOf(a[0]) - LEVELS.indexOf(b[0]))[0];
 }
@@ -26,6 +26,7 @@ function notes(sensor, output, first) {
   ];
   return [
     ...output.reasons.slice(0, 3).map((code) => words.reason(code, sensor)),
+    words.likelyOffSpec(output) && `${words.chance(output.off_spec)} chance of being off spec`,
     words.STAGES[output.stage],
     output.held && `${words.counted(output.held, "lab")} held`,
     ...(first ? ofSensor : []),
@@ -41,8 +42,8 @@ function rows(sensor) {
       index ? "tr.more" : "tr",
       html("td", once(badge(...sensor.condition))),
       html("td", once(link)),
-      html("td", breakable(output.name)),
-      html("td.number.reading", words.reading(output)),
+      html("td", breakable(output.name), output.description && html("small", output.description)),
+      html("td.number.reading", words.reading(output), output.unit && html("span.unit", output.unit)),
       html("td.range.soft", words.interval(output)),
       html("td", html(output.quality === "good" ? "span.soft" : "b", words.capital(output.quality))),
       html("td", breakable(notes(sensor, output, !index))),

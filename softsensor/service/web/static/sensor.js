@@ -7,7 +7,10 @@ import * as words from "./words.js";
 function facts(output, clock) {
   const { error, usual_error, last_sampled_at, drift_since, held, pending } = output;
   const labs = [`${output.labs} received`, held && `${held} held`, pending && `${pending} pending`];
+  const offSpec = output.off_spec != null && output.quality !== "bad" && `${words.chance(output.off_spec)} chance`;
   const rows = [
+    output.specification && ["Specification", words.specification(output)],
+    offSpec && ["Off spec", words.likelyOffSpec(output) ? badge("uncertain", offSpec) : offSpec],
     output.settled != null && ["Settles at", words.reading(output, output.settled)],
     ["Last lab", last_sampled_at == null ? "none yet" : `sampled ${words.duration(clock - last_sampled_at)} ago`],
     ["Labs", labs.filter(Boolean).join(", ")],
@@ -22,7 +25,8 @@ function facts(output, clock) {
 function readout(output, sensor) {
   return [
     html("div.heading", html("h2", breakable(output.name)), badge(...words.quality(output))),
-    html("div.value", words.reading(output)),
+    output.description && html("p.soft.description", output.description),
+    html("div.figure", html("span.value", words.reading(output)), output.unit && html("span.unit", output.unit)),
     html("p.soft", words.interval(output)),
     output.reasons.length > 0 && html("div.reasons", output.reasons.map((code) => html("p", breakable(words.reason(code, sensor))))),
     facts(output, sensor.t + (sensor.silent ? sensor.silence : 0)),
@@ -50,15 +54,15 @@ function tags(sensor) {
   const toAll = (tag) => tag.matters.length > 1 && tag.matters.length === sensor.outputs.length;
   const state = (tag) =>
     unknown ? badge("good", words.absence(sensor))
-    : tag.fault ? badge(tag.matters.length ? "uncertain" : "notice", words.capital(words.fault(tag.fault)))
+    : tag.fault ? badge(tag.matters.length ? "uncertain" : "notice", words.capital(words.tagFault(tag)))
     : badge("good", "Good");
   const rows = [...sensor.tags].sort((a, b) => rank(a) - rank(b)).map((tag) =>
     html(
       "tr",
-      html("td", breakable(tag.name)),
-      html("td.number.reading", words.number(unknown ? null : tag.reading)),
+      html("td", breakable(tag.name), tag.description && html("small", tag.description), tag.formula && html("small.formula", `= ${tag.formula}`)),
+      html("td.number.reading", (tag.is_grade ? words.grade : words.number)(unknown ? null : tag.reading), tag.unit && html("span.unit", tag.unit)),
       html("td", state(tag)),
-      html("td.soft", breakable(toAll(tag) ? "all" : tag.matters.join(", "))),
+      html("td.soft", breakable(tag.is_grade ? "the grade" : toAll(tag) ? "all" : tag.matters.join(", "))),
     ),
   );
   return table(["Tag", "#Reading", "State", "Matters to"], rows);
@@ -115,6 +119,7 @@ export function drawSensor({ sensor }, trend, history) {
   const frame = sensor.t == null ? "no frame yet" : `last frame ${words.fullTime(sensor.t)}`;
   fill(byId("summary"), `Model ${sensor.model}, ${sensor.mode} · ${frame}`, troubles(sensor));
   fill(byId("coverage"), `${Math.round(100 * sensor.coverage)}% interval`);
+  byId("specification-key").hidden = !sensor.outputs.some((output) => output.specification);
   drawOutputs(sensor, trend, history?.marks ?? []);
   fill(byId("tags"), tags(sensor));
   const unread = history ? null : "Not read yet.";

@@ -23,6 +23,18 @@ export const reading = (output, value = output.value) => within(value, 3 * outpu
 export const interval = (output) =>
   output.low == null ? "" : `${reading(output, output.low)} to ${reading(output, output.high)}`;
 
+export function specification({ specification: { low, high }, unit }) {
+  const limits = low == null ? `at most ${high}` : high == null ? `at least ${low}` : `${low} to ${high}`;
+  return unit ? `${limits} ${unit}` : limits;
+}
+
+/** Never rounded to none or all: it is an estimate. */
+export const chance = (share) => (share < 0.005 ? "<1%" : share >= 0.995 ? ">99%" : `${Math.round(100 * share)}%`);
+export const likelyOffSpec = (output) => output.off_spec >= 0.5 && output.quality !== "bad";
+
+/** A grade that came as text is known only by a long code, whose end is enough to tell two apart. */
+export const grade = (code) => (code == null ? "–" : Math.abs(code) < 1e9 ? String(code) : `…${String(code).slice(-4)}`);
+
 export function duration(seconds) {
   const units = [[86400, "days"], [3600, "h"], [60, "min"]];
   const [size, unit] = units.find(([size]) => seconds >= 2 * size) ?? [1, "s"];
@@ -51,11 +63,14 @@ const REASONS = {
   labs_overdue: "labs are overdue",
   labs_stuck: "the lab results have stopped varying",
   unconfirmed: "no lab has confirmed the model here",
+  new_grade: "no lab has confirmed this grade",
   blending: "moving to a corrected model",
 };
-const FAULTS = { text: "not a number", non_finite: "infinite", spike: "spiking", bad: "marked bad", inconsistent: "inconsistent with related tags" };
+const FAULTS = { text: "not a number", non_finite: "infinite", spike: "spiking", bad: "marked bad", inconsistent: "inconsistent with related tags", in_formula: "in a calculated input that is faulty" };
 
 export const fault = (code) => FAULTS[code] ?? spaced(code);
+const CALCULATION_FAULTS = { missing: "a tag is faulty", non_finite: "undefined" };
+export const tagFault = (tag) => (tag.formula && CALCULATION_FAULTS[tag.fault]) || fault(tag.fault);
 
 /** `sensor` says whether frames that are not predicted do arrive. */
 export function reason(code, sensor) {
