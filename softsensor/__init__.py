@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from softsensor.data import ReadOptions as ReadOptions
     from softsensor.data import read_history as read_history
+    from softsensor.definition.schema import Definition as Definition
     from softsensor.engine.settings import Settings as Settings
     from softsensor.errors import SoftsensorError as SoftsensorError
     from softsensor.library import predict as predict
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "Bundle": "model.bundle",
+    "Definition": "definition.schema",
     "Frames": "tables",
     "Lab": "tables",
     "ReadOptions": "data",

@@ -267,7 +267,8 @@ class Subscription:
 def _with_arrays(block: Message) -> Message:
     import numpy as np
 
-    for key, kind in (("values", "<f8"), ("low", "<f8"), ("high", "<f8"), ("quality", "u1")):
+    for key in block.keys() & {"values", "low", "high", "off_spec", "quality"}:
+        kind = "u1" if key == "quality" else "<f8"
         block[key] = np.frombuffer(block[key], kind).reshape(-1, len(block["outputs"]))
     block["times"] = np.frombuffer(block["times"], "<f8")
     return block

@@ -25,7 +25,7 @@ from softsensor.service.store.store import Store
 from softsensor.tables import Block, Frames, Mark
 from softsensor.wire import LATEST_TIME
 from softsensor.wire.control import LabResult
-from softsensor.wire.frames import mark_of
+from softsensor.wire.frames import mark_of, text_code
 
 EVENTS_KEPT = 10_000
 SAVE_EVERY = 0.5  # seconds
@@ -41,6 +41,7 @@ class Prediction(NamedTuple):
     high: dict[str, float | None]
     quality: dict[str, str]
     reasons: dict[str, list[str]]
+    off_spec: dict[str, float | None]  # of outputs with a specification
 
 
 class Sensor:
@@ -91,7 +92,7 @@ class Sensor:
             row[columns[name]], marks[columns[name]] = _reading(values, name, quality.get(name))
         if all(mark is Mark.ABSENT for mark in marks):
             raise DataError(
-                f"the frame has none of the model's tags, such as {bundle.tags.names[0]}"
+                f"the frame has none of the model's tags, such as {bundle.tags.measured[0]}"
             )
         block = Block(np.array([at]), np.array([row]), np.array([marks], np.uint8))
         published = self._apply(self._engine.frames(block, time.time())).predictions
@@ -102,13 +103,22 @@ class Sensor:
             {name: x if x == x else None for name, x in zip(last.outputs, part, strict=True)}
             for part in last.numbers[-1].tolist()
         )
-        return Prediction(at, last.model, *numbers, *last.verdicts(-1))  # type: ignore[call-arg,arg-type]
+        chances = (
+            {}
+            if last.off_spec is None
+            else dict(zip(last.outputs, last.off_spec[-1].tolist(), strict=True))
+        )
+        off_spec = {
+            name: x if x == x else None for name, x in chances.items() if name in bundle.specified
+        }
+        return Prediction(at, last.model, *numbers, *last.verdicts(-1), off_spec)  # type: ignore[call-arg,arg-type]
 
     def frames(self, frames: Any) -> Any:
         """Many frames at once, as `softsensor.predict` takes and returns them."""
         bundle = self._engine.bundle
-        table = under_tag_names(as_frames(frames), bundle).select(bundle.tags.names)
-        run = Run.unanswered(bundle.output_names, table.times)
+        table = under_tag_names(as_frames(frames, bundle.tags.grade), bundle)
+        table = table.select(bundle.tags.names)
+        run = Run.of(bundle, table.times)
         run.record(self._apply(self._engine.frames(table.block(), time.time())))
         return run if isinstance(frames, Frames) else like(frames, run.columns())
 
@@ -192,4 +202,4 @@ def _reading(values: Mapping[str, Any], name: str, quality: str | None) -> tuple
         return np.nan, Mark.ABSENT if name not in values and mark is Mark.GOOD else mark
     if isinstance(value, Real | np.bool_):
         return float(value), mark
-    return np.nan, Mark.TEXT
+    return text_code(value), mark if mark is Mark.BAD else Mark.TEXT

@@ -28,7 +28,11 @@ def test_the_demo_shows_drift_a_retrain_and_the_recovery():
 
 
 def test_the_tutorial_runs_as_written(tmp_path):
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    page = (ROOT / "docs/tutorial.md").read_text()
+    blocks, [definition] = (
+        re.findall(f"```{x}\n(.*?)```", page, re.DOTALL) for x in ("sh", "toml")
+    )
+    (tmp_path / "column.toml").write_text(definition)
     lines = [shlex.split(line)[1:] for block in blocks for line in block.splitlines()]
     start = lines.index(["run", "column.bundle"])
 
@@ -46,6 +50,7 @@ def test_the_tutorial_runs_as_written(tmp_path):
     with live:
         endpoints = {name: getattr(live, name) for name in ("frames", "predictions", "control")}
         *_, status, lab, audit = [run(line, **endpoints) for line in lines[start + 1 :]]
+    assert "% vol" in status and "t/h" in (tmp_path / "starter.toml").read_text()
     assert "butane" in status and "S-1042" in lab and "rejected" not in lab and "S-1042" in audit
 
 

@@ -31,6 +31,8 @@ class Run:
     numbers: Array  # (rows, 3, outputs): value, low, high
     flags: Flags  # (rows, outputs)
     events: list[Event] = field(default_factory=list)
+    specified: tuple[str, ...] = ()  # the outputs that have a specification
+    off_spec: Array | None = None  # (rows, outputs): the chance of being off it
 
     def record(self, effects: Effects) -> None:
         self.events += effects.events
@@ -40,11 +42,20 @@ class Run:
             if each.times[0] < self.times[0]:  # set aside in an earlier call, and answered now
                 continue
             self.numbers[rows], self.flags[rows] = each.numbers, each.flags
+            if self.off_spec is not None:
+                self.off_spec[rows] = each.off_spec
 
     @classmethod
     def unanswered(cls, outputs: tuple[str, ...], times: Array) -> "Run":
         flags = np.full((len(times), len(outputs)), Flag.BAD | Flag.NO_DATA, np.uint16)
         return cls(outputs, times, np.full((len(times), 3, len(outputs)), np.nan), flags)
+
+    @classmethod
+    def of(cls, bundle: Bundle, times: Array) -> "Run":
+        run = cls.unanswered(bundle.output_names, times)
+        if bundle.specified:
+            run.specified, run.off_spec = bundle.specified, np.full(run.flags.shape, np.nan)
+        return run
 
     def values(self, output: str) -> Array:
         return self.numbers[:, 0, self.outputs.index(output)]
@@ -56,6 +67,8 @@ class Run:
             for part, suffix in enumerate(("", "_low", "_high")):
                 columns[name + suffix] = self.numbers[:, part, index]
             columns[f"{name}_quality"] = np.array(QUALITIES, object)[grade(self.flags[:, index])]
+            if self.off_spec is not None and name in self.specified:
+                columns[f"{name}_off_spec"] = self.off_spec[:, index]
         return columns
 
 
@@ -88,7 +101,7 @@ def replay(
     """
     require_report_times(labs)
     frames, sensor = under_tag_names(frames, bundle), SensorEngine("replay", bundle, settings)
-    run = Run.unanswered(bundle.output_names, frames.times)
+    run = Run.of(sensor.bundle, frames.times)
     most = BLOCK_NUMBERS // (len(bundle.tags) + 3 * len(bundle.outputs))
     queue, row = deque(in_arrival_order(frames.times, labs)), 0
 
@@ -129,7 +142,7 @@ def under_tag_names(frames: Frames, bundle: Bundle) -> Frames:
         tag if bundle.aliases.get(tag, tag) in frames.tags else bundle.aliases.get(tag, tag)
         for tag in frames.tags
     )
-    if not set(names) & set(bundle.tags.names):
-        some = ", ".join(bundle.tags.names[:5])
+    if not set(names) & set(bundle.tags.measured):
+        some = ", ".join(bundle.tags.measured[:5])
         raise DataError(f"the frames have none of the model's tags, such as {some}; see --alias")
     return Frames(frames.times, names, frames.values)

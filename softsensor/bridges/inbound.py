@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from softsensor.bridges.config import Runtime
-from softsensor.data.missing import means_no_value
 from softsensor.errors import NoAnswer, Refused
+from softsensor.grades import means_no_value
 from softsensor.logs import Throttle
 
 SEND_SECONDS = 1.0  # a frame that cannot leave within this is dropped, not sent late

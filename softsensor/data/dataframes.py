@@ -7,7 +7,6 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from softsensor.data.missing import means_no_value
 from softsensor.errors import DataError
 from softsensor.grades import grade_code
 from softsensor.tables import Array, Frames, Lab, iso
@@ -61,7 +60,7 @@ def _is_numeric(kind: nw.dtypes.DType) -> bool:
 def _grade_codes(column: nw.Series[Any]) -> Array:
     cells = zip(column.to_list(), column.is_null().to_list(), strict=True)
     texts = ("" if empty else str(cell) for cell, empty in cells)
-    return np.array([np.nan if means_no_value(text) else grade_code(text) for text in texts])
+    return np.array([grade_code(text) for text in texts])
 
 
 def as_labs(data: Any) -> list[Lab]:

@@ -2,10 +2,9 @@
 
 import polars as pl
 
-from softsensor.data.missing import means_no_value
 from softsensor.data.numbers import is_plain_number
 from softsensor.data.words import clean_name
-from softsensor.grades import grade_code
+from softsensor.grades import grade_code, means_no_value
 
 
 def with_codes(cells: pl.Series) -> pl.Series:

@@ -11,20 +11,17 @@ from softsensor.engine.adapt.cycle import RetrainCycle, Stage
 from softsensor.engine.adapt.drift import RECENT_LABS, DriftMonitor
 from softsensor.engine.adapt.trial import Standing
 from softsensor.engine.effects import EffectLog
-from softsensor.engine.frames.grading import Evidence
-from softsensor.engine.frames.predictions import Flag
-from softsensor.engine.frames.stream import Stream
-from softsensor.engine.labs import evidence, intake, stuck
-from softsensor.engine.labs.calibration import calibration
+from softsensor.engine.frames.stream import NO_FRAMES, Stream
+from softsensor.engine.labs import intake, stuck
 from softsensor.engine.labs.checkpoints import CheckpointedModel
 from softsensor.engine.labs.ledger import Entry, LabState, Ledger, Receipt
+from softsensor.engine.labs.serving import NOTHING_WITHHELD, Serving
 from softsensor.engine.labs.trained import TrainedLabs
 from softsensor.engine.settings import Settings
 from softsensor.formats.codec import stored
-from softsensor.model.bundle import MEMORY_LABS, Bundle, LabIds
+from softsensor.model.bundle import MEMORY_LABS, Bundle
 from softsensor.model.job import Candidate, Job
-from softsensor.model.output import OutputModel
-from softsensor.model.plausibility import GROSS, is_error_code
+from softsensor.model.plausibility import GROSS
 from softsensor.model.samples import Samples
 
 USED = "matched to the frames at its sample time, and learned"
@@ -33,7 +30,6 @@ BIAS_ONLY = (
 )
 HELD = "implausibly far from the prediction; it will be used if the next labs agree with it"
 ERROR_CODE = "an error code or an impossible value; it will never be used"
-STUCK = "the results have stopped varying while the process moves; check the analyser"
 COOLDOWN_LABS, SINCE_CHANGE_LABS = 50, 20  # where labs are dense
 FEWEST_SINCE_CHANGE = 12
 RESTING_LABS = 60  # at most this many of the latest labs count as the reason for a promotion
@@ -53,6 +49,7 @@ class SavedChannel(NamedTuple):
     retired: int
     served_from: float
     unconfirmed_from: float
+    withheld: tuple[float, float]
 
 
 class OutputChannel:
@@ -69,9 +66,8 @@ class OutputChannel:
         self.drift, self.cycle = DriftMonitor(model.past_errors), RetrainCycle()
         self.matched = 0  # labs so far
         self.frozen = False
-        self._served_from = np.inf  # until there are labs, they are awaited from this time
-        self._unconfirmed_from = np.inf  # a new bundle lacks recent labs, and awaits a later one
-        self._scarcity = 1.0
+        self.definition = bundle.definition.output(self.name)
+        self.serving = Serving(bundle, index, stream, settings, self.ledger, self.trained)
         self.revision = 0  # rises with each change to what `status` says of it
         self._serve()
 
@@ -113,7 +109,7 @@ class OutputChannel:
     def match_again(self, start: float, end: float, clock: float) -> None:
         """The frames of this stretch have changed, and with them the labs sampled in it."""
         changed = []
-        for old in self.ledger.between(start, end):
+        for old in self.ledger.between(start, end + self.live.model.structure.sample_window):
             if old.is_usable or old.state == "rejected":
                 self._enter(new := old.reopened(), clock)
                 if old.is_usable and new.is_usable:
@@ -150,13 +146,16 @@ class OutputChannel:
         return lab.rank > was.rank and changed
 
     def _match(self, entry: Entry) -> None:
-        found = self._stream.match(self._index, entry.lab.sampled_at)
-        sample = entry.sample or found if isinstance(found, str) else found
+        model = self.live.model
+        found = self._stream.match(self._index, entry.lab.sampled_at, model.structure.sample_window)
+        # A lab keeps its earlier match if the frames have gone, but not if they now show a stop.
+        sample = entry.sample or found if found == NO_FRAMES else found
         if isinstance(sample, str):
             entry.resolve("rejected", sample)
             return
-        model = self.live.model
-        if is_error_code(entry.lab.value, model.state.centre, model.deviation):
+        if entry.sample.bias_only if entry.sample else self.definition.update == "bias":
+            sample = replace(sample, bias_only=True)
+        if model.is_impossible(entry.lab.value):
             entry.resolve("held", ERROR_CODE, sample)
             entry.screened = True
             return
@@ -185,48 +184,35 @@ class OutputChannel:
         if any(entry.is_usable for entry in news):
             undoes |= self._screen_stuck()
         before = self._stream.present_values(clock)[self.name] if undoes else np.nan
+        unlearned, start = self.live.model, self.serving.value_to_limit(clock)
         if self._settings.update_period is None:
             self._learn()
         if any(entry.is_usable for entry in news):
-            wait = round(RECENT_LABS / self._scarcity)
+            wait = round(RECENT_LABS / self.serving.scarcity)
             self.drift.watch(
                 self.ledger, self.live.model, self.matched, wait, self.cycle, self._say
             )
         self._serve()
+        if self.live.model is not unlearned:
+            self.serving.limit_step(self.live, start, len(news), clock)
         if undoes:
             now = self._stream.present_values(clock)[self.name]
             if abs(now - before) > self.live.model.usual_error:
                 self._stream.transfer({self.name: before}, clock)
 
-    def _latest(self, count: int) -> list[Entry]:
-        """The latest results that were matched, stuck ones included."""
-        stuck = (entry for entry in self.ledger.idle[-4 * count :] if entry.reason == STUCK)
-        return sorted([*self.ledger.usable[-count:], *stuck], key=lambda x: x.lab.sampled_at)[
-            -count:
-        ]
-
     def _screen_stuck(self) -> bool:
         """Take a run of stuck results out of the evidence, from its first. True if that
         undoes an earlier one."""
-        latest, model = self._latest(stuck.LONGEST), self.live.model
-        level = min(self.drift.usual_error, 2 * model.state.level)
-        values = np.array([entry.lab.value for entry in latest])
-        if not stuck.could_be_stuck(values, level):
-            return False
-        count = 1
-        if latest[-2].reason != STUCK:
-            count = stuck.stuck_run(
-                self.ledger.samples(latest), model, level, self.trained.samples.values
-            )
-        for entry in latest[len(latest) - count :]:
+        model, record = self.live.model, self.trained.samples.values
+        run = stuck.find(self.ledger, model, self.drift, record)
+        for entry in run:
             if entry.is_usable:
                 self._touch(entry.lab.sampled_at)
                 self.ledger.remove(entry)
-                entry.state, entry.reason, entry.screened = "held", STUCK, True
+                entry.state, entry.reason, entry.screened = "held", stuck.REASON, True
                 self.ledger.put(entry)
                 self._report([entry])
-
-        return count > 1
+        return len(run) > 1
 
     def plausible_labs_since(self, time: float) -> int:
         """How many different, plausible results were sampled from this time on, stopped or not."""
@@ -240,14 +226,17 @@ class OutputChannel:
 
     def begin(self, time: float) -> None:
         """Frames are being answered from this time."""
-        if time < self._served_from:
-            self._served_from = time
+        if time < self.serving.started_at:
+            self.serving.started_at = time
             self._serve()
 
-    def update(self) -> None:
+    def update(self, clock: float) -> None:
         """Bring the models up to date with the labs, if they may learn."""
+        unlearned, start = self.live.model, self.serving.value_to_limit(clock)
         self._learn()
         self._serve()
+        if self.live.model is not unlearned:
+            self.serving.limit_step(self.live, start, 1, clock)
 
     def _learn(self) -> None:
         if self.learning:
@@ -271,33 +260,8 @@ class OutputChannel:
             self._log.report(entry)
 
     def _serve(self) -> None:
-        model, ledger, settings = self.live.model, self.ledger, self._settings
-        flags, error = evidence.disagreement(self.live, ledger)
-        latest = self._latest(1)
-        if latest and latest[0].reason == STUCK:
-            flags |= Flag.LABS_STUCK
-        if self._unconfirmed_from < np.inf:
-            if ledger.samples(ledger.after(self._unconfirmed_from)).measured.any():
-                self._unconfirmed_from = np.inf
-            flags |= Flag.UNCONFIRMED * (self._unconfirmed_from < np.inf)
-        if self.live.has_lost_its_labs(ledger):  # and yet it may not be changed
-            flags |= Flag.UNCONFIRMED
-        steps = evidence.spacings(self.trained.samples.times, ledger)
-        self._scarcity = evidence.scarcity(steps)
-        patience = settings.labs_overdue_after or evidence.patience(
-            model, steps, self._bundle.lab_delay
-        )
-        knots = calibration(self._bundle.outputs[self._index], ledger, settings.coverage)
-        floor = model.floor(min(model.state.lowest, self.trained.lowest))
-        found = Evidence(knots, int(flags), error, floor, self._vouched_at(), patience)
-        self._stream.serve(self._index, model, found)
+        self.serving.serve(self.live)
         self._changed()
-
-    def _vouched_at(self) -> float:
-        """The sample time of the last lab that was believed."""
-        believed = (x for x in reversed(self.ledger.usable) if x.key not in self.live.held)
-        last = next(believed, None)
-        return last.lab.sampled_at if last else self._served_from
 
     def _changed(self) -> None:
         self.revision += 1
@@ -325,15 +289,18 @@ class OutputChannel:
             if old.lab.sampled_at >= time and (old.is_usable or old.state == "rejected"):
                 self.ledger.put(entry := old.reopened())
                 self._report([entry])
-        self.update()
+        self.serving.withheld = NOTHING_WITHHELD
+        self._learn()
+        self._serve()
 
     # Retraining
 
     @property
     def wants_retrain(self) -> bool:
         settings = self._settings
-        cooldown = settings.cooldown_labs or COOLDOWN_LABS / self._scarcity
-        due = self.cycle.is_due(self.matched, cooldown, settings.retrain)
+        cooldown = settings.cooldown_labs or COOLDOWN_LABS / self.serving.scarcity
+        automatic = settings.retrain and self.definition.update != "bias"
+        due = self.cycle.is_due(self.matched, cooldown, automatic)
         return due and self.learning
 
     def request_retrain(self) -> None:
@@ -348,17 +315,18 @@ class OutputChannel:
         limits = np.array([model.state.domain.low, model.state.domain.high])
         changed_at = np.inf if self.drift.changed_at is None else self.drift.changed_at
         layer = next((member.layer for member in model.members if member.layer), None)
-        labs = self._recent_labs(usable)
-        fewest = max(round(SINCE_CHANGE_LABS / self._scarcity), FEWEST_SINCE_CHANGE)
+        labs = self.recent_labs(usable)
+        labs = replace(labs, bias_only=np.zeros(len(labs), bool))
+        fewest = max(round(SINCE_CHANGE_LABS / self.serving.scarcity), FEWEST_SINCE_CHANGE)
         self._say("retrain_started", cause=cycle.cause, labs=len(labs))
         self._changed()
         return Job(
             cycle.attempts, self.name, options, self._bundle.windows, limits, labs,
             ~np.isin(labs.keys, list(self.live.held)), changed_at, final_through,
-            model.state.level, fewest, layer,
+            model.state.level, fewest, model.structure, model.state.grades, layer,
         )  # fmt: skip
 
-    def _recent_labs(self, entries: list[Entry]) -> Samples:
+    def recent_labs(self, entries: list[Entry]) -> Samples:
         """The latest of these labs and the bundle's."""
         labs = [self.trained.samples, self.ledger.samples(entries[-MEMORY_LABS:])]
         return Samples.join(labs)[-MEMORY_LABS:]
@@ -380,7 +348,7 @@ class OutputChannel:
         behind = self.live.changed_from < np.inf
         if self.cycle.stage != Stage.SHADOW or behind or not self.learning:
             return None
-        winner = self.cycle.weigh(self.live, self.ledger, self._scarcity, self._say)
+        winner = self.cycle.weigh(self.live, self.ledger, self.serving.scarcity, self._say)
         if winner or not self.cycle.candidates:
             self.drift.note_trial(winner)
         self._changed()
@@ -394,7 +362,7 @@ class OutputChannel:
         recent = self.ledger.between(since, np.inf)
         candidate.rests_on = tuple(x.key for x in recent if x.is_usable)[-RESTING_LABS:]
         self.earlier[replaced_version] = self.live
-        self._switch(candidate, clock)
+        self._switch(candidate, clock, limited=True)
 
     def roll_back(self, version: int, clock: float) -> None:
         self.cycle.discard_all(self.live, self.ledger, self._say)
@@ -430,40 +398,21 @@ class OutputChannel:
             number: self.earlier[number] for number in versions if number in self.earlier
         }
 
-    def _switch(self, model: CheckpointedModel, clock: float) -> None:
+    def _switch(self, model: CheckpointedModel, clock: float, limited: bool = False) -> None:
+        """If `limited`, `max_lab_step` holds, since it is a lab that decides a promotion."""
         before = self._stream.present_values(clock)[self.name]
-        self.live = model
+        start = self.serving.value_to_limit(clock) if limited else np.nan
+        self.live, self.serving.withheld = model, NOTHING_WITHHELD
         self.cycle.end_trial()
         self.drift.note_new_model(self.matched)
-        self.update()
+        self._learn()
+        self._serve()
+        self.serving.limit_step(self.live, start, 0, clock)
         if self.learning:
             self._mark(self.ledger.after(model.since))
         self._stream.transfer({self.name: before}, clock)
 
     # Bundles and saved state
-
-    def export(self) -> tuple[OutputModel, Samples, LabIds]:
-        """The live model, with the labs that it has learned and their ids."""
-        model, first = self.live.model, self._bundle.outputs[self._index]
-        used = [entry for entry in self.ledger.usable if entry.state == "used"]
-        labs, (_, errors, spreads, _, values) = self._recent_labs(used), self.ledger.published(300)
-        scores = (np.abs(errors) / spreads)[~np.isnan(spreads)]
-        # Keys belong to this ledger and would mean other labs in the next.
-        state = replace(model.state, suspects=model.state.suspects[:0], suspect_errors=())
-        model = replace(
-            model,
-            state=state,
-            past_errors=np.r_[model.past_errors, errors][-300:],
-            past_scores=np.r_[first.past_scores, scores][-300:],
-            past_values=np.r_[first.past_values, values[~np.isnan(spreads)]][-300:],
-        )
-        own = [
-            x.lab for x in (*self.ledger.idle, *used) if x.is_usable or x.trained_row is not None
-        ]
-        ids = {**self.trained.ids, **{x.id: (x.sampled_at, x.value, x.revision) for x in own}}
-        kept = set(zip(labs.times.tolist(), labs.values.tolist(), strict=True))
-        ids = {name: lab for name, lab in ids.items() if lab[:2] in kept}
-        return model, replace(labs, keys=np.zeros_like(labs.keys)), ids
 
     def inherit(self, old: "OutputChannel", clock: float) -> None:
         """Take over the labs of the same output under another bundle, matching each anew."""
@@ -491,14 +440,14 @@ class OutputChannel:
                 and not (entry.sample and not entry.sample.imputation[0])
             )
             if missed and was.lab.sampled_at > self.live.model.tuned_through:
-                self._unconfirmed_from = clock
-        self._served_from = old._vouched_at()
+                self.serving.unconfirmed_from = clock
+        self.serving.started_at = old.serving.vouched_at(old.live)
         self._learn()
         self._serve()
 
-    def set_frozen(self, frozen: bool) -> None:
+    def set_frozen(self, frozen: bool, clock: float) -> None:
         self.frozen = frozen
-        self.update()
+        self.update(clock)
 
     def save(self, whole: bool) -> SavedChannel:
         """Unless `whole`, this leaves out the latest weights if they can be worked out again."""
@@ -506,22 +455,17 @@ class OutputChannel:
         if not whole and self.learning and self._settings.update_period is None:
             candidates = tuple(each.without_head() for each in cycle.candidates)
             live, cycle = live.without_head(), replace(cycle, candidates=candidates)
+        serving = self.serving
         return SavedChannel(
-            live,
-            self.earlier,
-            self.drift,
-            cycle,
-            self.matched,
-            self.ledger.retired,
-            self._served_from,
-            self._unconfirmed_from,
-        )
+            live, self.earlier, self.drift, cycle, self.matched, self.ledger.retired,
+            serving.started_at, serving.unconfirmed_from, serving.withheld,
+        )  # fmt: skip
 
     def restore(self, saved: SavedChannel, entries: Iterable[Entry]) -> None:
-        self.live, self.earlier, self.drift, self.cycle, self.matched, self.ledger.retired = saved[
-            :6
-        ]
-        self._served_from, self._unconfirmed_from = saved[6:]
+        self.live, self.earlier, self.drift, self.cycle = saved[:4]
+        self.matched, self.ledger.retired, serving = saved.matched, saved.retired, self.serving
+        serving.started_at, serving.unconfirmed_from = saved.served_from, saved.unconfirmed_from
+        serving.withheld = saved.withheld if serving.max_lab_step else NOTHING_WITHHELD
         self.cycle.interrupt()  # its worker went with the last process
         for entry in entries:
             self.ledger.put(entry)

@@ -12,14 +12,19 @@ import numpy as np
 
 from softsensor.engine.channel import OutputChannel
 from softsensor.engine.sensor import SensorEngine
+from softsensor.model.calculation import fill, program_of
 from softsensor.model.correction import GAINS
 from softsensor.model.output import OutputModel
 from softsensor.model.predictor import Predictor
+from softsensor.model.tags import Tags
+from softsensor.model.windows import Windows
 from softsensor.tables import Array
 
 MOST_GAINS = 50  # of one output: those of the tags that matter most
 STEP = 0.25  # each way, in a tag's deviations: the size of a controller's move
 STD_SECONDS = 3600.0  # of plant time, for which the gains' uncertainty stands unless a lab comes
+
+_LIMITS = ["floor", "ceiling", "withheld"]
 
 Figures = dict[str, Any]
 
@@ -34,9 +39,7 @@ class _Probe:
         self.revision, self.model = channel.revision, channel.live.model
         self._windows, self._index = windows, index
         self.predictor: Predictor = Predictor([self.model, sensor.bundle.outputs[index]], last)
-        used, effects = np.unique(windows.tag), self.model.dependence(windows)
-        ranks = np.argsort(-np.bincount(windows.tag, effects)[used], kind="stable")
-        self._columns = np.sort(used[ranks[:MOST_GAINS]])
+        self._columns = _reported(self.model, tags, windows)
         self._names = [tags.names[column] for column in self._columns]
         self._widths = 2 * STEP * tags.column("scale")[self._columns]  # in the tags' own units
         self._std_at = self._at = math.nan
@@ -48,25 +51,64 @@ class _Probe:
 
     def _work_out(self, sensor: SensorEngine) -> Figures:
         stream, windows, count = sensor.stream, self._windows, len(self._columns)
-        steady = stream.screen.state["filled"][windows.tag]
-        moves = STEP * (windows.tag == self._columns[:, None])
-        x = steady + np.concatenate([moves, -moves, 0 * moves[:1]])
+        x = _steps(sensor.bundle.tags, stream.screen.state, self._columns)[:, windows.tag]
         found = self.predictor.predict(np.full(len(x), max(sensor.clock, 0) + windows.reach), x)
         live, (settled, trained) = found.values[:, 0], found.values[-1].tolist()
         if not abs(sensor.clock - self._std_at) < STD_SECONDS:
             placed = x[:-1] - found.in_regime[-1, 0] * self.model.state.correction.shift
             stds = _step_stds(self.model, placed, settled) / self._widths
             self._stds, self._std_at = self._named(stds), sensor.clock
-        floor = float(stream.grader.outputs["floor"][self._index])
+        floor, ceiling, withheld = stream.grader.outputs[self._index][_LIMITS].tolist()
         return {
             "gains": self._named((live[:count] - live[count:-1]) / self._widths),
             "gain_std": self._stds,
-            "bias": settled - trained,
-            "settled": max(settled, floor),
+            "bias": settled + withheld - trained,
+            "settled": min(max(settled + withheld, floor), ceiling),
         }
 
     def _named(self, numbers: Array) -> dict[str, float]:
         return dict(zip(self._names, numbers.tolist(), strict=True))
+
+
+def _reported(model: OutputModel, tags: Tags, windows: Windows) -> np.ndarray:
+    """The columns that matter most: the output's inputs, and what they are calculated from."""
+    structure, effects = model.structure, np.full(len(tags), -1.0)
+    used = np.concatenate(
+        [np.flatnonzero(structure.free), *(x.features for x in structure.bounded)]
+    )
+    own = windows.tag[used]
+    effects[own] = np.bincount(own, model.dependence(windows)[used])[own]
+    for column, formula in reversed(tags.formulas.items()):
+        sources = [tags.columns[name] for name in formula.tags]
+        effects[sources] = np.maximum(effects[sources], effects[column])
+    for each in (each for each in structure.bounded if each.is_formula):
+        effects[
+            [
+                tags.columns[x]
+                for x in (each.name, each.name.removeprefix("log "))
+                if x in tags.columns
+            ]
+        ] = -1
+    ranks = np.argsort(-effects, kind="stable")[:MOST_GAINS]
+    return np.sort(ranks[effects[ranks] >= 0])
+
+
+def _steps(tags: Tags, screened: np.ndarray, columns: np.ndarray) -> Array:
+    """The tags with each of these a step up, then each a step down, then as they are. What is
+    calculated from a tag moves with it."""
+    moves = STEP * (np.arange(len(tags)) == columns[:, None])
+    moves = np.concatenate([moves, -moves, np.zeros((1, len(tags)))])
+    if tags.formulas:
+        offsets, scales, program = tags.column("offset"), tags.column("scale"), program_of(tags)
+        is_known = np.isfinite(screened["good"])
+        now = np.where(is_known, screened["good"], offsets)[None]
+        order = np.array(list(tags.formulas))
+        fill(*program, order, now)
+        values = now + moves * scales
+        for row, column in zip(values, np.tile(columns, 2), strict=False):
+            fill(*program, order[order != column], row[None])
+        moves = np.nan_to_num((values - now) / scales)
+    return screened["filled"] + moves
 
 
 def _step_stds(model: OutputModel, x: Array, value: float) -> Array:

@@ -15,4 +15,5 @@ def warm_up_jit(bundle: Bundle) -> None:
     )
     for _ in range(2):
         sensor.frames(frames.block())
-    bundle.outputs[0].learn(bundle.memory[0][-1:])
+    for model, labs in zip(bundle.outputs, bundle.memory, strict=True):
+        model.learn(labs[-1:])

@@ -7,7 +7,6 @@ A command that cannot be done raises `Refused`, and changes nothing.
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from softsensor.engine.adapt.cycle import Stage
 from softsensor.engine.adapt.trial import Standing
 from softsensor.engine.channel import OutputChannel
 from softsensor.engine.effects import EffectLog, Effects, Event
+from softsensor.engine.export import export
 from softsensor.engine.frames.archive import Archive, MemoryArchive
 from softsensor.engine.frames.backfill import Backfill
 from softsensor.engine.frames.history import FrameHistory, Layout
@@ -105,6 +105,8 @@ class SensorEngine:
     def frames(self, block: Block, now: float | None = None) -> Effects:
         """`now` is the wall clock, for live frames. It only helps to tell which clock is wrong."""
         screen = self.stream.screen
+        if self.settings.tags:
+            block = self.settings.adjusted(block, self.bundle.tags)
         for step, run in self.timeline.admit(block, now, self._limits, self.counts):
             if step is Step.LATE:
                 self._take_late(run)
@@ -155,7 +157,7 @@ class SensorEngine:
         if period is not None and self.clock >= self._next_update:
             self._next_update = (self.clock // period + 1) * period
             for channel in self.channels.values():
-                channel.update()
+                channel.update(self.clock)
         if self.clock >= self._next_tidy:
             self._tidy()
         self._follow_through()
@@ -191,7 +193,7 @@ class SensorEngine:
         self._next_tidy = (self.clock // every + 1) * every
         self.history.flush()
         for start, end in timeline.expire(self.clock, self.horizon):
-            self.history.archive.expire(start, end - self.bundle.windows.reach - self._limits.step)
+            self.history.archive.expire(start, end - self.stream.reach - self._limits.step)
         if timeline.gives_up_other_clock(self.clock, self.horizon) and self._ahead < np.inf:
             self.history.cut(self._ahead, np.inf)
             self._ahead = np.inf
@@ -202,7 +204,7 @@ class SensorEngine:
     def _take_late(self, run: Block) -> None:
         self.stream.screen.note_late(*run)
         reach, max_gap = self.bundle.windows.reach, self.bundle.tags.max_gap
-        late, oldest = len(run.times), self.clock - self.horizon - reach
+        late, oldest = len(run.times), self.clock - self.horizon - self.stream.reach
         for part, closed in self._backfill.fill(run, oldest, self.clock):
             late -= len(part.times)
             self.counts["frames_backfilled"] += len(part.times)
@@ -369,20 +371,14 @@ class SensorEngine:
 
     def export(self) -> Bundle:
         """The live model, with the labs it has learned. Nothing changes."""
-        bundle, exported = self.source, {"sensor": self.name, "model": self.version}
-        models, memory, ids = zip(*(each.export() for each in self.channels.values()), strict=True)
-        return replace(
-            bundle, outputs=models, memory=memory,
-            lab_ids=dict(zip(self.channels, ids, strict=True)),
-            tail_times=np.zeros(0), tail_values=bundle.tail_values[:0],
-            report={**bundle.report, "exported": exported},
-        )  # fmt: skip
+        origin = {"sensor": self.name, "model": self.version}
+        return export(self.source, list(self.channels.values()), origin)
 
     def _set_frozen(self, frozen: bool) -> Effects:
         self.frozen = frozen
         self._log.say("frozen" if frozen else "unfrozen")
         for channel in self.channels.values():
-            channel.set_frozen(frozen)
+            channel.set_frozen(frozen, self.clock)
         return self._conclude()
 
     def _change_bundle(self, bundle: Bundle) -> None:

@@ -14,6 +14,7 @@ from softsensor.model.plausibility import GROSS
 from softsensor.model.screen import Fault
 from softsensor.tables import Array
 
+_DEFINED = {"unit", "description", "specification", "update", "max_lab_step"}
 _known: WeakKeyDictionary[OutputChannel, tuple[int, dict[str, Any]]] = WeakKeyDictionary()
 
 
@@ -28,7 +29,9 @@ def status(sensor: SensorEngine) -> dict[str, Any]:
         "mode": mode(sensor),
         "t": sensor.clock if sensor.clock > -np.inf else None,
         "aside": len(sensor.timeline.aside),  # frames beyond a jump, waiting to be confirmed
-        "tags": list(sensor.bundle.tags.names),
+        "tags": list(sensor.bundle.tags.measured),
+        "labels": {name: each.model_dump() for name, each in sensor.bundle.definition.tags.items()},
+        "grade": sensor.bundle.tags.grade,
         "period": sensor.bundle.tags.period,
         "faults": faults(sensor),
         "outputs": {name: _cached(channel) for name, channel in sensor.channels.items()},
@@ -73,7 +76,7 @@ def _output(channel: OutputChannel) -> dict[str, Any]:
         stage = "retraining"
     elif stage == Stage.IDLE:
         stage = "steady" if drift.changed_at is None else "drift"
-    return {
+    return channel.definition.model_dump(include=_DEFINED) | {
         "labs": len(ledger),
         "pending": len(ledger.waiting),
         "held": len(channel.live.held),

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import msgpack
 import numpy as np
 
+from softsensor.errors import ConfigError
 from softsensor.formats.migrations import STEPS, Record
 from softsensor.formats.records import RECORDS, VERSION
 
@@ -16,7 +17,15 @@ _NAMES: dict[type, str] = {}
 _KIND = "\0kind"  # cannot collide with a tag or output name, which are also used as keys
 
 # What unpacking may raise for bytes that are not a record.
-MALFORMED = (ValueError, TypeError, KeyError, AttributeError, IndexError, RecursionError)
+MALFORMED = (
+    ValueError,
+    TypeError,
+    KeyError,
+    AttributeError,
+    IndexError,
+    RecursionError,
+    ConfigError,
+)
 
 
 def stored(name: str) -> Callable[[T], T]:

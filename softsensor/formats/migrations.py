@@ -25,7 +25,7 @@ _NAMES_1 = {
     "Block": "block", "Bundle": "bundle", "Checkpoint": "checkpoint", "Echo": "ar1",
     "Entry": "ledger_entry", "Lab": "lab", "Layer": "layer", "Layout": "layout",
     "Learning": "learning", "Member": "member", "Moment": "matched_sample", "Motion": "position",
-    "OutputModel": "output_model", "Prior": "prior", "Region": "domain", "Running": "running",
+    "OutputModel": "output_model", "Prior": "prior", "Region": "domain",
     "Samples": "samples", "SavedLane": "channel", "SavedStream": "stream", "State": "model_state",
     "Tag": "tag", "Tags": "tags", "Timeline": "timeline", "Track": "checkpointed_model",
     "Upkeep": "upkeep", "Version": "version", "Warp": "transform", "Weights": "weights",
@@ -41,7 +41,9 @@ _SCREEN_1 = (
 )  # fmt: skip
 
 
-def _from_1(record: Record) -> Record:
+def _from_1(record: Record) -> Any:
+    if record.name == "Running":
+        return _condition_from_1(**record.fields)
     name = _NAMES_1[record.name]
     old = {_FIELDS_1.get(key, key): value for key, value in record.fields.items()}
     match name:
@@ -51,12 +53,18 @@ def _from_1(record: Record) -> Record:
             _add_guards(old)
         case "tag":
             old |= dict.fromkeys(("fixed_low", "fixed_high", "fixed_frozen_after"), False)
+            old |= {"is_grade": False, "formula": None}
+        case "prior":
+            old["bounds"] = None
+        case "weights":
+            old["unbounded"] = None
         case "member":
             old["clips"] = None
         case "samples":
             old["imputation"] = np.zeros((len(old["times"]), 2), np.float32)
+            old["bias_only"] = np.zeros(len(old["times"]), bool)
         case "matched_sample":
-            old["imputation"] = (0.0, 0.0)
+            old |= {"imputation": (0.0, 0.0), "bias_only": False}
         case "checkpointed_model":
             old |= {"short_history": old["name"] == "since_change", "old_base_labs": None}
             old["rests_on"] = ()
@@ -79,6 +87,11 @@ def _from_1(record: Record) -> Record:
         case "learning":
             _move_earlier_models(old)
     return Record(name, old)
+
+
+def _condition_from_1(tag: str, above: float, below: float) -> str:
+    name, sides = tag.replace("`", "``"), ((">", above), ("<", below))
+    return " and ".join(f"`{name}` {sign} {x!r}" for sign, x in sides if math.isfinite(x))
 
 
 def _add_guards(model: dict[str, Any]) -> None:
@@ -105,6 +118,11 @@ def _add_guards(model: dict[str, Any]) -> None:
         "spiky": True,
         "first_losses": np.zeros(0),
     }
+    model["structure"] = _record(
+        "structure", free=np.ones(features, bool), bounded=(), grade=-1, log_between=None,
+        range=(-math.inf, math.inf), sample_window=0.0, swings=None,
+    )  # fmt: skip
+    state |= {"grades": None, "fixed_gains": False}
     state["correction"] = _record(
         "correction", mean=np.zeros(len(covariance)), covariance=covariance,
         before=np.zeros(len(covariance)), changed_at=-math.inf, labs_since=10, seen_at=0.0,
@@ -139,7 +157,7 @@ def _channel_from_1(old: dict[str, Any]) -> Record:
     return _record(
         "channel", live=old["track"], earlier={}, drift=Record("drift_monitor", upkeep),
         cycle=Record("retrain_cycle", cycle), matched=matched, retired=old["retired"],
-        served_from=math.inf, unconfirmed_from=math.inf,
+        served_from=math.inf, unconfirmed_from=math.inf, withheld=(0.0, math.inf),
     )  # fmt: skip
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from softsensor.definition.schema import Definition
 from softsensor.errors import BundleError
 from softsensor.files import replacing
 from softsensor.formats import envelopes
@@ -56,9 +57,18 @@ class Bundle:
         return tuple(model.name for model in self.outputs)
 
     @cached_property
+    def definition(self) -> Definition:
+        return Definition.given(self.options.get("definition"))
+
+    @cached_property
+    def specified(self) -> tuple[str, ...]:
+        """The outputs that have a specification."""
+        return tuple(x for x in self.output_names if self.definition.output(x).specification)
+
+    @cached_property
     def columns(self) -> dict[str, int]:
         """Each name that a frame may use for a tag, with the tag's column."""
-        own = {tag: column for column, tag in enumerate(self.tags.names)}
+        own = {tag: self.tags.columns[tag] for tag in self.tags.measured}
         return {name: own[tag] for name, tag in self.aliases.items() if tag in own} | own
 
     @cached_property

@@ -80,6 +80,13 @@ class Correction:
         covariance[weight, weight] += prior * (1 - kept**2)
         return replace(self, mean=self.mean * factors, covariance=covariance)
 
+    def with_gains_known(self) -> "Correction":
+        if not self.covariance[GAINS:].any():
+            return self
+        kept = np.arange(len(self.mean)) < GAINS
+        before = np.where(kept, self.before, self.mean)
+        return replace(self, covariance=self.covariance * np.outer(kept, kept), before=before)
+
     def learned(self, time: float, phi: Array, error: float, noise: float) -> "Correction":
         cross = self.covariance @ phi
         size = max(float(cross @ phi), 0.0) + noise

@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softsensor.formats.codec import stored
+from softsensor.model.grades import Grades
 from softsensor.model.layer import Layer
 from softsensor.model.output import OutputModel
 from softsensor.model.samples import Samples
 from softsensor.model.state import ModelState
+from softsensor.model.structure import Structure
 from softsensor.model.windows import Windows
 from softsensor.tables import Array
 
@@ -30,6 +32,8 @@ class Job:
     final_through: float  # labs sampled up to this time can no longer be corrected
     level: float  # of the live model's errors
     fewest_labs: int  # since the change, for a candidate from those alone
+    structure: Structure
+    grades: Grades | None = None  # the live model's
     layer: Layer | None = None  # the live one, whose centres a selector may start from
 
 

@@ -3,19 +3,17 @@
 transform(y) = b' w_steady + b' w_drifting + biases,    b = [x[linear] @ mixing, hidden layer(x)]
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from softsensor.formats.codec import stored
 from softsensor.model.layer import Layer
-from softsensor.model.rls import Prior
+from softsensor.model.rls import BIASES, Prior
 from softsensor.model.transform import OutputTransform
 from softsensor.model.windows import Indices
 from softsensor.tables import Array
-
-BIASES = 3  # fast, slow and steady
 
 
 @stored("member")
@@ -52,7 +50,13 @@ class Member:
         """(3, linear): each term is its feature, held between the first two, less the third."""
         if self.clips is None:
             return np.tile([[-np.inf], [np.inf], [0.0]], len(self.linear))
-        return np.vstack([self.clips, self.clips.mean(axis=0)])
+        return np.vstack([self.clips, np.nan_to_num(self.clips, posinf=0, neginf=0).mean(axis=0)])
+
+    @cached_property
+    def fixed_prior(self) -> Prior:
+        """For fixed gains: only the biases fade."""
+        rate = self.prior.rate
+        return replace(self.prior, rate=np.r_[0 * rate[:-BIASES], rate[-BIASES:]])
 
     def basis(self, x: Array) -> Array:
         """(rows, features) to (rows, weights)."""

@@ -13,15 +13,18 @@ from softsensor.formats.codec import stored
 from softsensor.model.correction import GAINS
 from softsensor.model.imputation import variance_by_tag
 from softsensor.model.member import Member
+from softsensor.model.plausibility import DISAGREES, is_error_code
 from softsensor.model.rls import Weights
 from softsensor.model.samples import Samples
 from softsensor.model.state import ModelState, mix
+from softsensor.model.structure import Structure
 from softsensor.model.transform import inverse_transform
 from softsensor.model.updater import Updater
 from softsensor.model.windows import Windows
 from softsensor.tables import Array
 
 NEAR_ZERO = 1.5  # deviations; labs that come this close to zero from above set a floor there
+OVERCONFIDENCE = 1.5  # of a posterior whose prior was tuned on the same labs, in simulations
 
 
 @stored("output_model")
@@ -44,10 +47,12 @@ class OutputModel:
     level_limit: float  # what the level was before a retrain; a candidate may not start above it
     first_losses: Array  # each member's, on labs held out in training; none if unknown
     spiky: bool  # its labs have a heavy tail, so an error in an upset is no surprise
+    structure: Structure
 
     def __post_init__(self) -> None:
         features = self.sensitivities.shape[1]
         used = [member.linear for member in self.members] + [self.state.domain.columns]
+        used.append(np.array([len(self.structure.free) - 1, max(self.structure.grade, 0)]))
         if any(len(part) and not 0 <= part.min() <= part.max() < features for part in used):
             raise ValueError("a model refers to a feature that it does not have")
 
@@ -78,7 +83,17 @@ class OutputModel:
 
     def floor(self, lowest: float) -> float:
         """The least that the output can be, given its lowest lab."""
-        return 0.0 if 0 <= lowest < NEAR_ZERO * self.deviation else -np.inf
+        low, high = self.structure.range
+        if low > -np.inf or high <= 0:
+            return low
+        near = 0 <= lowest < NEAR_ZERO * self.deviation
+        return 0.0 if near or self.structure.log_between else -np.inf
+
+    def is_impossible(self, value: float) -> bool:
+        """Whether a lab result is an error code, or is clearly outside the output's range."""
+        (low, high), margin = self.structure.range, DISAGREES * self.usual_error
+        inside = low - margin <= value <= high + margin
+        return not inside or is_error_code(value, self.state.centre, self.deviation)
 
     def alone(self, k: int) -> "OutputModel":
         """With only this member."""
@@ -93,7 +108,8 @@ class OutputModel:
     def learnable(self, feature_stds: np.ndarray, windows: Windows) -> np.ndarray:
         """For each row, whether imputed inputs add too little error to spoil a lab."""
         tags, rows = int(windows.tag.max()) + 1, np.array(feature_stds, float, order="C")
-        added = [variance_by_tag(self.sensitivity, windows.tag, row, tags).sum() for row in rows]
+        dependence = self.dependence(windows) if self.state.grades else self.sensitivity
+        added = [variance_by_tag(dependence, windows.tag, row, tags).sum() for row in rows]
         return np.array(added) <= self.tolerance**2
 
     @cached_property
@@ -120,11 +136,16 @@ class OutputModel:
         first = ModelState.at_prior(
             self.members, before, self.deviation, self.state.domain, len(self.gain_inputs)
         )
+        first = replace(first, grades=self.state.grades, fixed_gains=self.state.fixed_gains)
         old, new = (replace(self, state=first).learn(labs) for labs in (before, after))
         states = self.state, old.model.state, new.model.state
         weights = tuple(
-            Weights(now.mean - was.mean + will.mean, will.covariance)
-            for now, was, will in zip(*(state.weights for state in states), strict=True)
+            Weights.within(
+                member.prior, now.estimate - was.estimate + will.estimate, will.covariance
+            )
+            for member, now, was, will in zip(
+                self.members, *(state.weights for state in states), strict=True
+            )
         )
         state = replace(new.model.state, weights=weights, domain=self.state.domain)
         return replace(new, model=replace(self, state=state))
@@ -135,11 +156,35 @@ class OutputModel:
         for k in np.flatnonzero(self.shares):
             member = self.members[k]
             change = member.linear_weights(self.state.weights[k].mean - self.anchors[k])
-            if member.clips is None:
-                moved[member.linear] += self.shares[k] * self.deviation * change
+            straight = np.isinf(member.limits[1])
+            moved[member.linear[straight]] += self.shares[k] * self._unit(member) * change[straight]
         moved += self.state.correction.mean[GAINS:] @ self.gain_inputs
         lasting = np.abs(np.bincount(windows.tag, moved))
-        return self.sensitivity + np.abs(moved) * (lasting > 2 * self.tolerance)[windows.tag]
+        found = self.sensitivity + np.abs(moved) * (lasting > 2 * self.tolerance)[windows.tag]
+        if grades := self.state.grades:  # for a grade that is not known
+            spread = np.std([each.bias for each in grades.known.values()] or 0.0)
+            size = spread * self.structure.slope(self.state.centre)
+            found[self.structure.grade] = max(size, 1.01 * self.tolerance)
+        return found
+
+    @cached_property
+    def error_within_composites(self) -> float:
+        """The error of the present value that averages out of a composite. It comes from doubt
+        about the weights, above all about which window of a tag counts."""
+        if (swings := self.structure.swings) is None:
+            return 0.0
+        variances = [
+            self._unit(member) ** 2 * ((step @ weights.covariance) * step).sum(axis=1).mean()
+            for member, weights in zip(self.members, self.state.weights, strict=True)
+            for step in [member.basis(swings) - member.basis(0 * swings[:1])]
+        ]
+        return OVERCONFIDENCE * max(float(self.shares @ variances), 0.0) ** 0.5
+
+    def _unit(self, member: Member) -> float:
+        """About how far the output moves for one unit on a member's scale."""
+        if self.structure.is_plain:
+            return self.deviation
+        return member.transform.scale * self.structure.slope(self.state.centre)
 
     def movement(self, x: Array) -> float:
         """How far the weights have moved since training, seen at these features, over how far

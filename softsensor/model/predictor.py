@@ -7,6 +7,7 @@ import numpy as np
 
 from softsensor.model.compiled import compiled
 from softsensor.model.correction import BIAS, GAINS, MOST_GAINS, REGIME
+from softsensor.model.grades import Grade
 from softsensor.model.kernels import decay
 from softsensor.model.layer import Stack, evaluate
 from softsensor.model.member import Member
@@ -22,6 +23,7 @@ MEMBER = np.dtype(
         *((name, np.int64) for name in ("output", "layer", "first", "last")),
         ("share", float), ("time", float), ("rates", float, 4), ("biases", float, 3),
         ("drift_variance", float, 3), ("transform", float, 6), ("ar1", float),
+        ("until", float),
     ]
 )  # fmt: skip
 
@@ -32,6 +34,7 @@ CORRECTION = np.dtype(
     [
         ("gains", np.int64),
         ("is_idle", np.bool_),
+        ("until", float),
         ("seen_at", float),
         ("shown_for", float),
         ("change", float, SIZE),
@@ -40,6 +43,7 @@ CORRECTION = np.dtype(
     ]
 )
 LOW, HIGH, SHIFT, GATE = range(4)  # the rows of each output's table of features; then gain inputs
+_NO_GRADES = np.zeros((0, 0, 0))
 
 
 class Estimates(NamedTuple):
@@ -54,8 +58,16 @@ class Estimates(NamedTuple):
 class Predictor:
     """Predicting changes nothing. Make a new predictor when a model has learned."""
 
-    def __init__(self, models: Sequence[OutputModel], previous: "Predictor | None" = None) -> None:
-        """`previous` lends its hidden layers, if they are the same."""
+    def __init__(
+        self,
+        models: Sequence[OutputModel],
+        previous: "Predictor | None" = None,
+        until: Sequence[float] | None = None,
+    ) -> None:
+        """`previous` lends its hidden layers, if they are the same. For each output, nothing fades
+        after the time `until`."""
+        until = until or [np.inf] * len(models)
+        self._graded = [(o, each) for o, each in enumerate(models) if each.state.grades]
         active = [
             (o, model, k) for o, model in enumerate(models) for k in model.shares.nonzero()[0]
         ]
@@ -76,15 +88,17 @@ class Predictor:
             weights.append(np.vstack([linear, member.limits]))
             place = (self._place(member), first)
             first += len(member.linear)
-            timing = (model.shares[k], model.state.time, member.rates)
+            rates = member.rates * (not model.state.fixed_gains, 1, 1, 1)
+            timing = (model.shares[k], model.state.time, rates)
             ar1 = model.state.ar1.correction if member.drifts else 0.0
             numbers = (biases, model.drift_variance[k], member.transform.numbers, ar1)
-            rows.append((output, *place, first, *timing, *numbers))
+            rows.append((output, *place, first, *timing, *numbers, until[output]))
         self._members = np.array(rows, MEMBER)
         self._columns = np.concatenate(columns).astype(np.uint32)
         self._linear = np.ascontiguousarray(np.concatenate(weights, axis=1))
         gains = max(len(m.gain_inputs) * (not m.state.correction.is_idle) for m in models)
         self._corrections = np.zeros(len(models), CORRECTION)
+        self._corrections["until"] = until
         self._tables = np.zeros((len(models), GATE + 1 + gains, self._features + 1))
         for model, record, table in zip(models, self._corrections, self._tables, strict=True):
             correction, size = model.state.correction, len(model.state.correction.mean)
@@ -106,22 +120,33 @@ class Predictor:
         if x.shape != (len(times), self._features):
             raise ValueError(f"expected {len(times)} rows of {self._features} features")
         out = np.empty((4, len(x), self._outputs))
-        stack = self._stack
+        stack, grades = self._stack, self.grades(x) if self._graded else _NO_GRADES
         for first in range(0, len(x), TILE_ROWS):
             _predict(
                 stack.layers, stack.entries, stack.projections,
                 self._members, self._columns, self._linear, self._hidden,
-                self._corrections, self._tables,
+                self._corrections, self._tables, grades,
                 times, np.ascontiguousarray(x[first : first + TILE_ROWS].T, float), first, out,
             )  # fmt: skip
+        for o, model in self._graded:
+            out[1, :, o] += grades[1, o] * model.structure.slope(model.state.centre) ** 2
         return Estimates(*out)
+
+    def grades(self, x: Array) -> Array:
+        """(fields of `Grade`, outputs, rows)."""
+        found = np.ones((len(Grade._fields), self._outputs, len(x)))
+        found[:2] = 0
+        for o, model in self._graded:
+            found[:, o] = model.state.grades.each(x[:, model.structure.grade])  # type: ignore[union-attr]
+        return found
 
 
 @compiled
 def _predict(
     layers: Any, entries: Any, projections: Array,
     members: Any, columns: np.ndarray, linear: Array, hidden: Array,
-    corrections: Any, tables: Array, times: Array, features: Array, first: int, out: Array,
+    corrections: Any, tables: Array, grades: Array,
+    times: Array, features: Array, first: int, out: Array,
 ) -> None:  # fmt: skip
     """Members come in the order of their layers, so each layer is worked out once."""
     rows, outputs, current = features.shape[1], out.shape[2], -1
@@ -149,6 +174,8 @@ def _predict(
                 term = min(max(x[column, i], low), high) - middle
                 sums[0, i] += term * steady
                 sums[1, i] += term * drifting
+        for i in range(rows if len(grades) else 0):
+            sums[0, i] += grades[0, member.output, first + i] / member.transform[1]
         shares[member.output] += member.share
         _mix_in(member, times[first:], sums, shares[member.output], mixed)
     for o in range(outputs):
@@ -206,7 +233,9 @@ def _correct(correction: Any, table: Array, times: Array, x: Array, mixed: Array
             for i in range(rows if table[GATE + 1 + k, f + 1] else 0):
                 phi[GAINS + k, i] += table[GATE + 1 + k, f + 1] * x[f, i]
     for i in range(rows):
-        ratio = (max(times[i] - correction.seen_at, 0.0) / correction.shown_for) ** 4
+        ratio = (
+            max(min(times[i], correction.until) - correction.seen_at, 0.0) / correction.shown_for
+        ) ** 4
         change = 0.0
         for a in range(size):
             mixed[0, i] += correction.mean[a] * phi[a, i]
@@ -227,7 +256,7 @@ def _mix_in(member: Any, times: Array, sums: Array, total: float, mixed: Array) 
     rates, biases, drift_variance = member.rates, member.biases, member.drift_variance
     o, share, rows = member.output, member.share, sums.shape[1]
     for i in range(rows):
-        age = abs(times[i] - member.time)
+        age = abs(min(times[i], member.until) - member.time)
         kept, fast, slow = decay(-rates[0] * age), decay(-rates[1] * age), decay(-rates[2] * age)
         sums[0, i] += kept * sums[1, i] + fast * biases[0] + slow * biases[1] + biases[2]
         sums[1, i] = slow * member.ar1  # it fades as the slow bias does

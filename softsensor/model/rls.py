@@ -15,7 +15,10 @@ import numpy as np
 
 from softsensor.formats.codec import stored
 from softsensor.model.compiled import compiled
+from softsensor.model.gain_bounds import GainBounds
 from softsensor.tables import Array
+
+BIASES = 3  # fast, slow and steady; they are the last weights
 
 
 @stored("prior")
@@ -25,6 +28,7 @@ class Prior:
     rate: Array  # per second
     noise: float
     forgetting: float = 1.0  # the classic factor, applied at each lab
+    bounds: GainBounds | None = None
 
 
 @stored("weights")
@@ -34,6 +38,7 @@ class Weights:
 
     mean: Array
     covariance: Array
+    unbounded: Array | None = None  # the mean that the labs alone give, if the prior has bounds
 
     def __post_init__(self) -> None:
         if self.covariance.shape != (len(self.mean),) * 2:
@@ -41,10 +46,21 @@ class Weights:
 
     @classmethod
     def from_prior(cls, prior: Prior) -> "Weights":
-        return cls(np.zeros(len(prior.variance)), np.diag(prior.variance))
+        return cls.within(prior, np.zeros(len(prior.variance)), np.diag(prior.variance))
+
+    @classmethod
+    def within(cls, prior: Prior, mean: Array, covariance: Array) -> "Weights":
+        if prior.bounds is None:
+            return cls(mean, covariance)
+        return cls(prior.bounds.project(mean, covariance).copy(), covariance, mean)
+
+    @property
+    def estimate(self) -> Array:
+        return self.mean if self.unbounded is None else self.unbounded
 
     def copy(self) -> "Weights":
-        return Weights(self.mean.copy(), self.covariance.copy())
+        unbounded = None if self.unbounded is None else self.unbounded.copy()
+        return Weights(self.mean.copy(), self.covariance.copy(), unbounded)
 
     def predict(self, prior: Prior, phi: Array, elapsed: float) -> float:
         return _predict(self.mean, prior.rate, phi, elapsed)
@@ -61,9 +77,27 @@ class Weights:
         """`censored` is -1 if the truth is below y and 1 if above. An error far beyond both
         `usual_error` and the filter's own expectation counts as if the lab were noisier."""
         _learn(
-            self.mean, self.covariance, prior.variance, prior.rate, prior.noise, prior.forgetting,
-            phi, elapsed, y, censored, usual_error,
+            self.estimate, self.covariance, prior.variance, prior.rate, prior.noise,
+            prior.forgetting, phi, elapsed, y, censored, usual_error,
         )  # fmt: skip
+        if prior.bounds:
+            self.mean[:] = prior.bounds.project(self.estimate, self.covariance)
+
+    def learn_biases(
+        self, prior: Prior, phi: Array, elapsed: float, y: float, censored: int, usual_error: float
+    ) -> None:
+        """As `learn`, with the other weights taken as known."""
+        p, rest, own = self.covariance, slice(-BIASES), slice(-BIASES, None)
+        block = p[own, own].copy()
+        if p[rest, own].any():
+            block -= p[own, rest] @ np.linalg.lstsq(p[rest, rest], p[rest, own], rcond=1e-10)[0]
+            block, p[rest, own], p[own, rest] = (block + block.T) / 2, 0, 0
+        _learn(
+            self.mean[own], block, prior.variance[own], prior.rate[own], prior.noise,
+            prior.forgetting, phi[own], elapsed, y - float(phi[rest] @ self.mean[rest]), censored,
+            usual_error,
+        )  # fmt: skip
+        p[own, own], self.estimate[:] = block, self.mean
 
 
 # Deviations beyond which an error's pull on the weights stops growing.

@@ -25,6 +25,7 @@ class Samples:
     # (labs, 2): the deviation that imputed tags added to the prediction, and that error's time
     # constant. Both are 0 if the tags that matter were measured.
     imputation: NDArray[np.float32]
+    bias_only: NDArray[np.bool_]  # it came while the gains were to stay fixed
 
     def __len__(self) -> int:
         return len(self.times)
@@ -34,7 +35,10 @@ class Samples:
 
     @property
     def _columns(self) -> tuple[np.ndarray, ...]:
-        return self.times, self.features, self.values, self.censored, self.keys, self.imputation
+        return (
+            self.times, self.features, self.values, self.censored, self.keys, self.imputation,
+            self.bias_only,
+        )  # fmt: skip
 
     @property
     def x(self) -> Array:
@@ -56,6 +60,7 @@ class Samples:
             censored,
             keys,
             np.zeros((count, 2), np.float32),
+            np.zeros(count, bool),
         )
 
     @classmethod

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from softsensor.definition.formula import Op
+from softsensor.model.calculation import evaluate, program_of
 from softsensor.model.compiled import compiled
 from softsensor.model.tags import Tags
 from softsensor.tables import Array, Mark
@@ -33,6 +35,12 @@ LEAST_NOISE = 0.03
 LARGEST = 1e4
 # Values are rounded to single precision, and their errors to these steps, to be stored exactly.
 IMPUTATION_STEPS = 128
+# A formula takes a reading from beyond the learned range, unless it is further from normal than
+# both this many deviations and this many times the tag's usual size.
+POSSIBLE_DEVIATIONS, POSSIBLE_SIZES = 300.0, 10.0
+GRADE_IDS = 2**23  # which single precision holds exactly
+# Room for formulas: each tag's sound reading or NaN, its latest reading, and the stack.
+SOUND, LATEST, STACK = range(3)
 
 
 class Fault(IntEnum):
@@ -93,28 +101,31 @@ class Screen:
         self.state["still"] = tags.table["frozen_after"] / RUN_MARGIN
         self.state[["beyond_since", "low", "least"]], self.state["high"] = np.inf, -np.inf
         self._nothing_watched = np.zeros(len(tags), np.bool_)
-        running = tags.running
-        self._running = (
-            (tags.names.index(running.tag), float(running.above), float(running.below))
-            if running
-            else (-1, float(stop_quorum(len(tags))), 0.0)
-        )
+        self._measured = np.array([tag.formula is None for tag in tags.each])
+        order = np.array([*np.flatnonzero(self._measured), *tags.formulas], np.uint32)
+        quorum = stop_quorum(len(tags.measured) - bool(tags.grade))
+        steps, starts = program_of(tags)
+        room = np.zeros((3, max(len(tags), len(steps) + 2)))
+        self._fixed = tags.table, tags.peers, tags.period, quorum, order, steps, starts, room
 
     def save(self) -> dict[str, Array]:
         return {field: self.state[field] for field in STATE.names or ()}
 
     def carry_over(self, names: Sequence[str], saved: Mapping[str, Array]) -> None:
         """Take up the saved state of a screen with these tags, for those that both have."""
-        rows = {name: row for row, name in enumerate(names)}
-        shared = [column for column, name in enumerate(self.tags.names) if name in rows]
+        rows, own = {name: row for row, name in enumerate(names)}, self.tags.identities
+        shared = [column for column, name in enumerate(own) if name in rows]
         for field, column in saved.items():
-            self.state[field][shared] = column[[rows[self.tags.names[each]] for each in shared]]
+            self.state[field][shared] = column[[rows[own[each]] for each in shared]]
 
     def is_news(self, values: Array, marks: Codes) -> bool:
         """Whether a frame says anything that the last readings do not."""
-        reading = self.state["reading"]
-        same = (values == reading) | (np.isnan(values) & np.isnan(reading))
-        return bool(((marks != Mark.ABSENT) & ~(same & (marks == self.state["mark"]))).any())
+        after = self.state.copy()
+        _note_all(after, self.tags.table, np.array([np.inf]), values[None], marks[None])
+        was, now = (
+            np.array([x["reading"], x["mark"]])[:, self._measured] for x in (self.state, after)
+        )
+        return not np.array_equal(was, now, equal_nan=True)
 
     def check(
         self, times: Array, values: Array, marks: Codes, watched: np.ndarray | None = None
@@ -123,7 +134,7 @@ class Screen:
 
         It stops early, after a row in which one of the `watched` tags is found to have stuck.
         """
-        tags, shape = self.tags, values.shape
+        shape = values.shape
         out = Screened(
             np.empty(shape),
             np.zeros(shape),
@@ -132,7 +143,7 @@ class Screen:
             -1,
         )
         rows, stuck = _scan(
-            self.state, tags.table, tags.peers, tags.period, *self._running,
+            self.state, *self._fixed,
             self._nothing_watched if watched is None else watched, times, values, marks,
             out.values, out.imputation_std, out.faults, out.stopped,
         )  # fmt: skip
@@ -173,6 +184,8 @@ class Screen:
 @compiled
 def _note(now: Any, tag: Any, time: float, value: float, mark: int) -> None:
     unchanged = mark == Mark.ABSENT.value or (tag.sparse and np.isnan(value) and mark == 0)
+    if mark == Mark.TEXT.value:  # the value is a code for the text, which only a grade can use
+        value, mark = (value, Mark.GOOD.value) if tag.is_grade else (np.nan, mark)
     if not unchanged and time >= now.seen:
         if value != now.reading:
             if np.isfinite(value + now.reading):
@@ -200,17 +213,9 @@ def _judge(now: Any, tag: Any, time: float, period: float) -> int:
     low = tag.low if tag.fixed_low else min(tag.low, now.low)
     if value < low or value > (tag.high if tag.fixed_high else max(tag.high, now.high)):
         return Fault.OUT_OF_RANGE.value
-    resting = value <= tag.rest_low or value >= tag.rest_high
-    if value in END_STOPS:
-        resting |= abs((value - tag.offset) / tag.scale - tag.mean) > 1.5 * tag.spread
-    if time - now.seen > tag.stale_after and not resting:
-        return Fault.STALE.value
-    patience = max(RUN_MARGIN * now.still, min(PATIENCE * period, tag.frozen_after))
-    patience = (
-        tag.frozen_after if tag.fixed_frozen_after or np.isinf(tag.frozen_after) else patience
-    )
-    if time - now.changed > patience and now.repeats > FROZEN_FRAMES and not resting:
-        return Fault.FROZEN.value
+    stuck = _stuck(now, tag, time, period)
+    if stuck:
+        return stuck
     move = abs(value - now.good)
     if move > tag.max_step:
         # Over a longer time a tag may wander further, as a random walk does.
@@ -222,6 +227,69 @@ def _judge(now: Any, tag: Any, time: float, period: float) -> int:
             now.suspect, now.suspect_at = value, time
             return Fault.SPIKE.value
     return Fault.OK.value if now.mark == 0 else Fault.UNCERTAIN.value
+
+
+@compiled
+def _stuck(now: Any, tag: Any, time: float, period: float) -> int:
+    value = now.reading
+    if value <= tag.rest_low or value >= tag.rest_high:
+        return Fault.OK.value
+    if value in END_STOPS and abs((value - tag.offset) / tag.scale - tag.mean) > 1.5 * tag.spread:
+        return Fault.OK.value
+    if time - now.seen > tag.stale_after:
+        return Fault.STALE.value
+    patience = max(RUN_MARGIN * now.still, min(PATIENCE * period, tag.frozen_after))
+    if tag.fixed_frozen_after or np.isinf(tag.frozen_after):
+        patience = tag.frozen_after
+    is_frozen = time - now.changed > patience and now.repeats > FROZEN_FRAMES
+    return Fault.FROZEN.value if is_frozen else Fault.OK.value
+
+
+@compiled
+def possible_reach(offset: float, scale: float) -> float:
+    return max(POSSIBLE_DEVIATIONS * scale, POSSIBLE_SIZES * abs(offset))
+
+
+@compiled
+def _for_formulas(now: Any, tag: Any, fault: int, time: float, period: float) -> float:
+    """The reading, or NaN if it is faulty. To have left the learned range is no fault."""
+    value = now.reading
+    if fault != Fault.OUT_OF_RANGE.value:
+        return value if fault <= Fault.UNCERTAIN.value else np.nan
+    forbidden = (tag.fixed_low and value < tag.low) or (tag.fixed_high and value > tag.high)
+    possible = abs(value - tag.offset) < possible_reach(tag.offset, tag.scale)
+    return value if possible and not (forbidden or _stuck(now, tag, time, period)) else np.nan
+
+
+@compiled
+def _calculated(state: Any, steps: Any, first: int, end: int, room: Array) -> tuple[float, int]:
+    """A calculated input's reading and mark. It is NaN if a tag is faulty, and inf if undefined."""
+    value, mark = evaluate(steps, first, end, room[SOUND], room[STACK]), Mark.GOOD.value
+    for k in range(first, end):
+        if steps[k].op == Op.TAG.value:
+            if np.isnan(value) and np.isnan(room[SOUND, steps[k].column]):
+                return np.nan, Mark.GOOD.value
+            if state[steps[k].column].mark == Mark.UNCERTAIN.value:
+                mark = Mark.UNCERTAIN.value
+    return np.inf if np.isnan(value) else value, mark
+
+
+@compiled
+def _is_stopped(steps: Any, first: int, end: int, room: Array) -> bool:
+    """A condition that is undefined does not hold. One whose tags have yet to come may."""
+    holds = evaluate(steps, first, end, room[LATEST], room[STACK])
+    for k in range(first, end if np.isnan(holds) else first):
+        if steps[k].op == Op.TAG.value and np.isnan(room[LATEST, steps[k].column]):
+            return False
+    return not holds > 0
+
+
+@compiled
+def grade_id(code: float) -> float:
+    """From 1 up; 0 stands for no grade yet."""
+    bits = np.float64(code + 0.0).view(np.uint64)
+    mixed = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    return 1.0 + (mixed >> np.uint64(41))
 
 
 @compiled
@@ -263,16 +331,21 @@ def _regress(state: Any, table: Any, weights: Array, j: int) -> float:
 
 @compiled
 def _scan(
-    state: Any, table: Any, peers: Array, period: float, running: int, above: float, below: float,
+    state: Any, table: Any, peers: Array, period: float, quorum: int,
+    order: Any, steps: Any, starts: Any, room: Array,
     watched: Any, times: Array, values: Array, marks: Codes,
     filled: Array, imputation_std: Array, faults: Codes, stopped: Any,
 ) -> tuple[int, int]:  # fmt: skip
-    """With no `running` tag, `above` is the number of tags that must be off."""
+    """Calculated inputs come last in the `order`. With no running condition, `quorum` tags must be
+    off for a stop."""
     for i in range(len(times)):
         time, lost, off, stuck = times[i], 0, 0, -1
-        for j in range(len(state)):
-            now, tag = state[j], table[j]
-            _note(now, tag, time, values[i, j], marks[i, j])
+        for j in order:
+            now, tag, value, mark = state[j], table[j], values[i, j], int(marks[i, j])
+            first, end = starts[j], starts[j + 1]
+            if end > first:
+                value, mark = _calculated(state, steps, first, end, room)
+            _note(now, tag, time, value, mark)
             now.repeats += 1
             fault = _judge(now, tag, time, period)
             if fault > Fault.UNCERTAIN.value:
@@ -281,27 +354,29 @@ def _scan(
                     now.residual = np.nan
                     stuck = j if fault >= Fault.FROZEN.value and watched[j] else stuck
             else:
-                now.filled = np.float32(
-                    min(max(_filtered(now, tag, time, period), -LARGEST), LARGEST)
-                )
+                seen = min(max(_filtered(now, tag, time, period), -LARGEST), LARGEST)
+                now.filled = grade_id(now.reading) if tag.is_grade else np.float32(seen)
                 now.good, now.good_at = now.reading, time
-            is_off = _is_off(now, tag)
+            if len(steps):
+                room[SOUND, j] = _for_formulas(now, tag, fault, time, period)
+                # A trip looks like a spike or leaves the trained range, so the reading counts.
+                known = np.isfinite(now.reading) and now.mark < Mark.BAD.value
+                room[LATEST, j] = now.reading if known else now.good
+                if end > first and not known:
+                    room[LATEST, j] = evaluate(steps, first, end, room[LATEST], room[STACK])
+            is_off = end == first and _is_off(now, tag)
             off += is_off
             beyond = is_off or fault == Fault.OUT_OF_RANGE.value
             now.beyond_since = min(now.beyond_since, time) if beyond else np.inf
             now.fault, faults[i, j], filled[i, j] = fault, fault, now.filled
         if lost:
             _estimate(state, table, peers, time, filled[i], imputation_std[i])
-        if running >= 0:
-            # A trip looks like a spike or leaves the trained range, so the reading itself counts.
-            now = state[running]
-            known = np.isfinite(now.reading) and now.mark < Mark.BAD.value
-            level = now.reading if known else now.good
-            stopped[i] = level <= above or level >= below
+        if starts[-1] > starts[-2]:
+            stopped[i] = _is_stopped(steps, starts[-2], starts[-1], room)
             for j in range(len(state) if stopped[i] else 0):
                 imputation_std[i, j] = _in_steps(table[j].spread)
         else:
-            stopped[i] = off >= above
+            stopped[i] = off >= quorum
         if stuck >= 0:
             return i + 1, stuck
     return len(times), -1
@@ -314,6 +389,9 @@ def _estimate(
     for j in range(len(state)):
         now, tag = state[j], table[j]
         if now.fault <= Fault.UNCERTAIN.value:
+            continue
+        if tag.is_grade:  # the last one stands
+            imputation_std[j] = 1.0
             continue
         expected = _regress(state, table, peers[j], j)
         if np.isnan(now.residual):

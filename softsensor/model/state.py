@@ -9,6 +9,7 @@ from softsensor.formats.codec import stored
 from softsensor.model.ar1 import ResidualAR1
 from softsensor.model.correction import Correction
 from softsensor.model.domain import ApplicabilityDomain
+from softsensor.model.grades import Grades
 from softsensor.model.member import Member
 from softsensor.model.plausibility import DISAGREES, Agreement
 from softsensor.model.rls import Weights
@@ -42,6 +43,8 @@ class ModelState:
     tail: float  # a lab disagrees beyond this many times that
     lowest: float  # of the labs learned
     vouched: np.ndarray  # the features at the latest labs that were close, since the last change
+    grades: Grades | None = None
+    fixed_gains: bool = False  # the last lab could move only biases, so no other weight fades
 
     @classmethod
     def at_prior(

@@ -1,22 +1,16 @@
 """What training learned about each tag: its scale, its limits and how it moves with the rest."""
 
+import hashlib
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from graphlib import TopologicalSorter
 
 import numpy as np
 
+from softsensor.definition.formula import Formula, parse
 from softsensor.formats.codec import stored
 from softsensor.tables import Array
-
-
-@stored("running")
-@dataclass(frozen=True)
-class Running:
-    """The unit runs while this tag is above one value and below another."""
-
-    tag: str
-    above: float = -np.inf
-    below: float = np.inf
 
 
 @stored("tag")
@@ -44,9 +38,11 @@ class Tag:
     fixed_low: bool = False
     fixed_high: bool = False
     fixed_frozen_after: bool = False
+    is_grade: bool = False  # the model sees an id for each code, and no quantity
+    formula: str | None = None  # of a calculated input, over other tags
 
 
-LIMIT_FIELDS = tuple(field.name for field in fields(Tag) if field.name != "name")
+LIMIT_FIELDS = tuple(field.name for field in fields(Tag) if field.name not in ("name", "formula"))
 
 
 @stored("tags")
@@ -56,11 +52,20 @@ class Tags:
     period: float  # the usual time between frames
     max_gap: float  # a longer time between frames is an outage
     peers: Array  # row j regresses tag j on the others, all less their means
-    running: Running | None = None
+    running: str | None = None  # the condition under which the unit runs
 
     def __post_init__(self) -> None:
         if self.peers.shape != (len(self.each),) * 2:
             raise ValueError("the tags and their regression differ in size")
+        used = [*self.formulas.values(), *filter(None, [self.condition])]
+        if not all(name in self.columns for each in used for name in each.tags):
+            raise ValueError("a formula names a tag that is not there")
+
+    @classmethod
+    def bare(cls, tags: Iterable[Tag], running: str | None = None) -> "Tags":
+        """Before anything is learned of them."""
+        each = tuple(tags)
+        return cls(each, 1.0, 1.0, np.zeros((len(each),) * 2), running)
 
     def __len__(self) -> int:
         return len(self.each)
@@ -68,6 +73,41 @@ class Tags:
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(tag.name for tag in self.each)
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        return {name: column for column, name in enumerate(self.names)}
+
+    @cached_property
+    def measured(self) -> tuple[str, ...]:
+        """Those that come in frames."""
+        return tuple(tag.name for tag in self.each if tag.formula is None)
+
+    @cached_property
+    def grade(self) -> str | None:
+        return next((tag.name for tag in self.each if tag.is_grade), None)
+
+    @cached_property
+    def condition(self) -> Formula | None:
+        return parse(self.running) if self.running else None
+
+    @cached_property
+    def formulas(self) -> dict[int, Formula]:
+        """By column. Each comes after those that it uses."""
+        found = {tag.name: parse(tag.formula) for tag in self.each if tag.formula}
+        order = TopologicalSorter({name: each.tags for name, each in found.items()}).static_order()
+        return {self.columns[name]: found[name] for name in order if name in found}
+
+    @cached_property
+    def identities(self) -> tuple[str, ...]:
+        """Names that are equal between two bundles only where the columns mean the same."""
+        found = [tag.name + "\0grade" * tag.is_grade for tag in self.each]
+        for column, formula in self.formulas.items():
+            steps = [
+                (x.op.name, x.number, x.tag and found[self.columns[x.tag]]) for x in formula.steps
+            ]
+            found[column] += "\0" + hashlib.sha256(repr(steps).encode()).hexdigest()[:16]
+        return tuple(found)
 
     @cached_property
     def table(self) -> np.ndarray:
@@ -78,9 +118,18 @@ class Tags:
     def column(self, field: str) -> Array:
         return self.table[field].copy()
 
-    def with_running(self, running: Running) -> "Tags":
-        """Use this running condition, watching its tag too if the model does not use it."""
-        if running.tag in self.names:
-            return replace(self, running=running)
-        each, peers = (*self.each, Tag(running.tag)), np.pad(self.peers, (0, 1))
+    def including(self, more: Iterable[Tag], running: str | None) -> "Tags":
+        """With this running condition, and those of these tags that it lacks."""
+        each = (*self.each, *(tag for tag in more if tag.name not in self.columns))
+        peers = np.pad(self.peers, (0, len(each) - len(self)))
         return replace(self, each=each, peers=peers, running=running)
+
+
+def needed_for(names: Iterable[str], calculated: Mapping[str, str]) -> list[Tag]:
+    """These tags and all that they are calculated from, with no limits."""
+    found, waiting = dict[str, Tag](), list(names)
+    for name in waiting:
+        if name not in found:
+            found[name] = Tag(name, formula=calculated.get(name))
+            waiting += parse(calculated[name]).tags if name in calculated else ()
+    return list(found.values())

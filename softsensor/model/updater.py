@@ -7,6 +7,7 @@ import numpy as np
 
 from softsensor.model import plausibility
 from softsensor.model.correction import BIAS, GAINS, IMPUTED, REGIME
+from softsensor.model.grades import FIRST_LABS, Grades
 from softsensor.model.plausibility import DISAGREES, GROSS, LONGEST_RUN, SUPPORT, SWING_MEMORY
 from softsensor.model.samples import Samples
 from softsensor.model.state import ModelState, mix
@@ -55,6 +56,8 @@ class _Lab(NamedTuple):
     phi: Array  # the correction's basis
     imputed_memory: float
     bases: list[Array]  # each member's
+    bias_only: bool
+    grade: int  # its id, or 0
 
 
 class Updater:
@@ -71,6 +74,7 @@ class Updater:
         self.correction, self.agreement = state.correction, state.agreement
         self.level, self.tail, self.scale = state.level, state.tail, state.scale
         self.domain, self.vouched = state.domain, state.vouched
+        self.grades, self.fixed_gains = state.grades, state.fixed_gains
 
     def state(self) -> ModelState:
         fields: dict[str, Any] = {name: getattr(self, name) for name in vars(self.start)}
@@ -98,11 +102,14 @@ class Updater:
         bases = map(list, zip(*(member.basis(inside) for member in model.members), strict=True))
         columns = (samples.times, samples.values, samples.censored, samples.keys)
         memories = samples.imputation[:, 1].tolist()
-        return list(map(_Lab, *(column.tolist() for column in columns), x, phi, memories, bases))
+        ids = np.rint(x[:, model.structure.grade]) if self.grades else np.zeros(len(x))
+        rest = memories, bases, samples.bias_only.tolist(), ids.astype(int).tolist()
+        return list(map(_Lab, *(column.tolist() for column in columns), x, phi, *rest))
 
     def _consider(self, lab: _Lab, samples: Samples, row: int) -> float:
         model = self.model
         self._fade_imputed(lab)
+        self.fixed_gains = lab.bias_only
         correction = self.correction
         if (
             not (lab.phi[REGIME] or correction.confirmed[1])
@@ -123,6 +130,8 @@ class Updater:
         expected = abs(error) <= max(self.tail * spread, foreseen)
         close = abs(error) <= max(self.tail * level, foreseen)
         calm, imputed = self.agreement.is_calm, bool(lab.phi[IMPUTED])
+        if self.grades and not imputed and self._starts_grade(self.grades, lab, error, close):
+            return error
         if not (imputed and expected):
             self._note_error(lab, error, usual, level / spread, close)
         repeats = bool(self.suspect_errors) and lab.value == self.suspects.values[-1]
@@ -133,7 +142,7 @@ class Updater:
             self._believe(samples[[row]], [0.0])
         elif expected:
             self._clear_suspects()
-            if lab.phi[REGIME] and self.domain.excess(lab.x).any():
+            if lab.phi[REGIME] and self._excess(lab.x).any():
                 lab, predicted = self._recentre(lab, samples[[row]], predicted)
             self._update(lab, predicted, error, usual)
             if close and not imputed:
@@ -153,6 +162,27 @@ class Updater:
             self._believe(Samples.join([self.suspects[kept], samples[[row]]]), [*errors, error])
         return error
 
+    def _starts_grade(self, grades: Grades, lab: _Lab, error: float, close: bool) -> bool:
+        """The first labs of a new grade set its bias, until one bears that out."""
+        grade = grades.of(lab.grade)
+        if grade.confirmed or grade.labs >= FIRST_LABS or (close and grade.labs):
+            return False
+        self.grades = grades.started(lab.grade, self._transformed(lab, error))
+        self.keys.append(lab.key)
+        return True
+
+    def _transformed(self, lab: _Lab, error: float) -> float:
+        """A lab's error on the scale of the grades' biases."""
+        ends = self.model.structure.transform.forward(np.array([lab.value - error, lab.value]))
+        return float(ends[1] - ends[0])
+
+    def _grade_bias(self, lab: _Lab) -> float:
+        return self.grades.of(lab.grade).bias if self.grades else 0.0
+
+    def _excess(self, x: Array) -> Array:
+        """The members follow a bounded input wherever it goes."""
+        return self.domain.excess(x) * self.model.structure.free
+
     @property
     def _is_noisy(self) -> bool:
         return self._level > NOISY * self.model.deviation
@@ -167,26 +197,19 @@ class Updater:
 
     def _predict(self, lab: _Lab) -> tuple[Array, float]:
         """Each member's prediction with the correction, and the error of their mixture."""
-        predicted = float(lab.phi @ self.correction.mean) + np.array(
-            [
-                inverse_transform(
-                    weights.predict(member.prior, phi, lab.time - self.time),
-                    member.transform.numbers,
-                )
-                for member, weights, phi in zip(
-                    self.model.members, self.weights, lab.bases, strict=True
-                )
-            ]
-        )
-        mixed = max(
-            float(mix(self.losses, self.weighed) @ predicted), self.model.floor(self.lowest)
-        )
-        return predicted, residual(lab.value, lab.censored, mixed)
+        model, elapsed, bias, own = self.model, lab.time - self.time, self._grade_bias(lab), []
+        for member, weights, phi in zip(model.members, self.weights, lab.bases, strict=True):
+            prior = member.fixed_prior if lab.bias_only else member.prior
+            scaled = weights.predict(prior, phi, elapsed) + bias / member.transform.scale
+            own.append(inverse_transform(scaled, member.transform.numbers))
+        predicted = float(lab.phi @ self.correction.mean) + np.array(own)
+        mixed = max(float(mix(self.losses, self.weighed) @ predicted), model.floor(self.lowest))
+        return predicted, residual(lab.value, lab.censored, min(mixed, model.structure.range[1]))
 
     def _another_member_knew(self, lab: _Lab, predicted: Array, error: float) -> bool:
         """If so it is the shares that are wrong, and not the lab or the plant."""
         limit = self.tail * self._level
-        if abs(error) <= limit or self._is_noisy or lab.phi[IMPUTED]:
+        if abs(error) <= limit or self._is_noisy or lab.phi[IMPUTED] or lab.bias_only:
             return False
         tagged = [member.terms > 0 for member in self.model.members]
         return bool(np.abs(lab.value - predicted[tagged]).min() < min(limit, abs(error) / 3))
@@ -217,7 +240,7 @@ class Updater:
         self.domain = self.domain.including(features, np.where(followed, lab.x, self.domain.low))
 
     def _is_far(self, lab: _Lab) -> bool:
-        return bool(self.domain.excess(lab.x) @ self._sensitivity > self._level)
+        return bool(self._excess(lab.x) @ self._sensitivity > self._level)
 
     def _was_far(self, lab: _Lab) -> bool:
         """Whether the members cannot follow the tags, and could not at the lab before either."""
@@ -285,7 +308,7 @@ class Updater:
 
     def _start_regime(self, x: Array) -> None:
         domain = self.domain
-        outside = (x < domain.low) | (x > domain.high)
+        outside = ((x < domain.low) | (x > domain.high)) & self.model.structure.free
         shift = np.where(outside, x - self.model.bounds.mean(axis=0), 0.0)
         self.correction = replace(self.correction.faded(REGIME, 0.0, 0.0), shift=shift)
 
@@ -293,7 +316,7 @@ class Updater:
         """The first lab at a new operating point may have caught some windows on their way there.
         Shift those too, leaving this lab's prediction as it is."""
         bounds, correction = self.model.bounds, self.correction
-        moved = (lab.x - bounds.mean(axis=0)) * (self.domain.excess(lab.x) > 0)
+        moved = (lab.x - bounds.mean(axis=0)) * (self._excess(lab.x) > 0)
         self.correction = replace(correction, shift=correction.shift + moved)
         lab = self._read(sample)[0]
         after, mean = self._predict(lab)[0], correction.mean.copy()
@@ -306,7 +329,12 @@ class Updater:
         model, added = self.model, np.zeros(len(lab.phi))
         unexplained = np.var(errors) * 2 if len(errors) > 1 else errors[0] ** 2
         added[GAINS:] = max(unexplained - 4 * self._level**2, 0) * model.gain_shares
+        added[GAINS:] *= not lab.bias_only
         added[offset] = 4 * (errors[-1] ** 2 + added[GAINS:] @ lab.phi[GAINS:] ** 2)
+        if self.grades and offset == BIAS and not lab.phi[IMPUTED]:  # the step is this grade's own
+            step = self._transformed(lab, errors[-1])
+            self.grades = self.grades.widened(lab.grade, 4 * step**2)
+            added[BIAS] += 0.01 * self._level**2 - 4 * errors[-1] ** 2
         self.correction = self.correction.widened(added)
 
     def _score(self, lab: _Lab, predicted: Array, rate: float) -> None:
@@ -322,22 +350,31 @@ class Updater:
     def _update(self, lab: _Lab, predicted: Array, error: float, usual: float) -> None:
         model, correction = self.model, self.correction
         moved = 0.0
+        # The biases were fitted to the labs of training, and those need not teach them again.
+        if self.grades and not lab.phi[IMPUTED] and lab.time > model.tuned_through:
+            close = abs(error) <= self.tail * self._level
+            self.grades = self.grades.learned(lab.grade, self._transformed(lab, error), close)
+            predicted, error = self._predict(lab)
         if not correction.is_idle and (error or not lab.censored):
+            correction = correction.with_gains_known() if lab.bias_only else correction
             correction = correction.learned(lab.time, lab.phi, error, self._level**2)
             moved = float(lab.phi @ (correction.mean - self.correction.mean))
         self.correction, self.lowest = correction, min(self.lowest, lab.value)
         self.keys.append(lab.key)
         if lab.phi[IMPUTED]:  # it would teach the members the wrong gains
             return
-        target = np.array([lab.value - float(lab.phi @ correction.mean)])
+        target, bias = (
+            np.array([lab.value - float(lab.phi @ correction.mean)]),
+            self._grade_bias(lab),
+        )
         for member, weights, phi in zip(model.members, self.weights, lab.bases, strict=True):
-            y = member.transform.forward(target).item()
-            weights.learn(
-                member.prior, phi, lab.time - self.time, y, lab.censored, usual / model.deviation
-            )
-        self.weighed += 1
-        self._score(lab, predicted + moved, max(1 - MIX_MEMORY, 1 / self.weighed))
-        if self.time < model.tuned_through <= lab.time:
+            y = member.transform.forward(target).item() - bias / member.transform.scale
+            learn = weights.learn_biases if lab.bias_only else weights.learn
+            learn(member.prior, phi, lab.time - self.time, y, lab.censored, usual / model.deviation)
+        if not lab.bias_only:
+            self.weighed += 1
+            self._score(lab, predicted + moved, max(1 - MIX_MEMORY, 1 / self.weighed))
+        if self.time < model.tuned_through <= lab.time and not lab.bias_only:
             self.weighed = min(self.weighed, TUNED_WORTH)
             self.losses = model.first_losses if len(model.first_losses) else self.losses
         self.ar1 = self.ar1.after(error - moved, usual)

@@ -1,5 +1,6 @@
 """Answer control requests: labs, status and commands."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -196,17 +197,20 @@ def sensor_status(served: Served, brief: bool = True) -> dict[str, Any]:
     fresh = latest is not None and silence <= served.patience and not served.error
     qualities, reasons = latest.verdicts(-1) if latest and fresh else ({}, {})
     for name, output in found["outputs"].items():
-        numbers = [None] * 3
+        numbers = [None] * 4
         if latest and fresh:
-            column = latest.numbers[-1, :, latest.outputs.index(name)].tolist()
-            numbers = [number if number == number else None for number in column]
-        output |= zip(("value", "low", "high"), numbers, strict=True)
+            index = latest.outputs.index(name)
+            chance = math.nan if latest.off_spec is None else latest.off_spec.item(-1, index)
+            numbers = [
+                x if x == x else None for x in (*latest.numbers[-1, :, index].tolist(), chance)
+            ]
+        output |= zip(("value", "low", "high", "off_spec"), numbers, strict=True)
         output["quality"] = qualities.get(name, "bad")
         output["reasons"] = reasons.get(name, [] if fresh else ["no_data"])
     for name, figures in () if brief else figures_of(served.sensor).items():
         output = found["outputs"][name]
         output |= figures | ({"settled": None} if output["quality"] == "bad" else {})
-    names = found["tags"]
+    names = served.sensor.bundle.tags.names
     inputs = {name: names[column] for name, column in served.columns.items()}
     health = {"silence": silence, "late": served.frames_are_late, "problems": served.problems()}
     return found | {"inputs": inputs} | health

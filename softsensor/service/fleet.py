@@ -143,7 +143,7 @@ class Fleet:
             )
         try:
             stand_in = Served(SensorEngine(name, bundle, config), config, checksum)
-            if unknown := set(config.aliases.values()) - set(stand_in.sensor.bundle.tags.names):
+            if unknown := set(config.aliases.values()) - set(stand_in.sensor.bundle.tags.measured):
                 raise ConfigError(f"aliases lead to {', '.join(unknown)}, which it does not use")
             _check_strategies(name, bundle, config, registry)
         except SoftsensorError as error:

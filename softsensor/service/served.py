@@ -41,10 +41,10 @@ class Served:
         """Call this when the bundle has changed."""
         self.bundle = bundle = self.sensor.bundle
         config = self.config
-        self.writer = PredictionWriter(self.name, bundle.output_names)
+        self.writer = PredictionWriter(self.name, bundle.output_names, bundle.specified)
         # Name in a frame: the column that it fills.
         self.columns = {config.prefix + name: column for name, column in bundle.columns.items()}
-        known = {name: tag for name, tag in config.aliases.items() if tag in bundle.tags.names}
+        known = {name: tag for name, tag in config.aliases.items() if tag in bundle.tags.measured}
         self.columns |= {name: bundle.columns[tag] for name, tag in known.items()}
 
     def resume(self, conditions: Mapping[str, Event]) -> None:

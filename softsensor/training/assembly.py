@@ -7,11 +7,13 @@ import numpy as np
 
 from softsensor.model.correction import MOST_GAINS
 from softsensor.model.domain import WATCHED, ApplicabilityDomain
-from softsensor.model.member import BIASES, Member
+from softsensor.model.member import Member
 from softsensor.model.output import OutputModel
 from softsensor.model.predictor import Predictor
+from softsensor.model.rls import BIASES
 from softsensor.model.samples import Samples
 from softsensor.model.state import ModelState
+from softsensor.model.structure import Structure
 from softsensor.model.windows import Windows
 from softsensor.tables import Array
 
@@ -36,7 +38,7 @@ def believable(values: Array) -> np.ndarray:
 
 
 def at_prior(
-    name: str, members: Sequence[Member], samples: Samples, limits: Array, reach: float
+    name: str, members: Sequence[Member], samples: Samples, limits: Array, reach: float | Array
 ) -> OutputModel:
     """A model at its prior. `limits` holds the lowest and highest trained value of each
     feature, and the members see features up to `reach` times that range beyond it."""
@@ -54,6 +56,7 @@ def at_prior(
         past_errors=none, past_scores=none, past_values=none, state=state,
         bounds=np.array([low - margin, high + margin]), gain_inputs=np.zeros((0, x.shape[1])),
         level_limit=np.inf, first_losses=none, spiky=_is_spiky(samples.values),
+        structure=Structure(np.ones(x.shape[1], bool)),
     )  # fmt: skip
 
 
@@ -76,7 +79,9 @@ def with_sensitivities(model: OutputModel, samples: Samples, windows: Windows) -
     strongest = np.argsort(-sensitivity, kind="stable")
     one_a_tag = strongest[np.sort(np.unique(windows.tag[strongest], return_index=True)[1])]
     watched = one_a_tag[sensitivity[one_a_tag] > 0.1 * sensitivity.max()][:WATCHED]
-    state, inputs = model.state, _gain_inputs(sensitivity, windows)
+    if model.structure.sample_window:  # composites do not show which patterns are usual
+        watched = watched[:0]
+    state, inputs = model.state, _gain_inputs(sensitivity, windows, model.structure.free)
     domain = ApplicabilityDomain.around(state.domain.low, state.domain.high, watched, samples.x)
     state = replace(state, domain=domain, correction=state.correction.resized(len(inputs)))
     anchors = tuple(weights.mean for weights in state.weights)
@@ -92,9 +97,10 @@ def shaped_like(model: OutputModel, like: OutputModel | None) -> OutputModel:
     return replace(like, members=model.members, state=state)
 
 
-def _gain_inputs(sensitivity: Array, windows: Windows) -> Array:
+def _gain_inputs(sensitivity: Array, windows: Windows, free: np.ndarray) -> Array:
     """For the tags that matter most, their windows averaged by how much each matters."""
-    tags = np.argsort(-np.bincount(windows.tag, sensitivity), kind="stable")[:MOST_GAINS]
+    tags = np.argsort(-np.bincount(windows.tag, sensitivity), kind="stable")
+    tags = tags[np.isin(tags, windows.tag[free])][:MOST_GAINS]
     inputs = (windows.tag == tags[:, None]) * (sensitivity + 1e-3 * sensitivity.max() + 1e-300)
     return inputs / inputs.sum(axis=1, keepdims=True)
 

@@ -14,22 +14,23 @@ from softsensor.training.assembly import at_prior, shaped_like
 from softsensor.training.members.additive import Additive
 from softsensor.training.members.filter import Filter
 from softsensor.training.members.kind import Fitting, MemberKind
+from softsensor.training.members.linear import Linear
 from softsensor.training.members.rbf import RBF
 from softsensor.training.members.sparse import Sparse
 from softsensor.training.runner import StrategyRunner
-from softsensor.training.tuning import TUNING_LABS
 
-CENTRE_LABS = 1500
 REACH = 1.0  # of the trained range: how far beyond it the members still follow a tag
+FILTERS = Filter("fast-filter", 0.75), Filter("slow-filter", 0.2)
 KINDS: tuple[MemberKind, ...] = (
     RBF("rbf", "lagged", 32, effort=1, finds_outliers=True),
     RBF("rbf-changes", "changes", 48, effort=0.8, independent=True),
     RBF("rbf-sparse", "lagged", 32, effort=0.6, selective=True),
     Sparse(),
     Additive(),
-    Filter("fast-filter", 0.75),
-    Filter("slow-filter", 0.2),
+    *FILTERS,
 )
+# Only a linear model says the same of a composite's mean features as of each moment in it.
+LINEAR_KINDS: tuple[MemberKind, ...] = (Linear(), Sparse(), *FILTERS)
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,11 @@ class Mixtures:
 class Ensemble:
     """A warm design starts its searches where the one before ended."""
 
-    def __init__(self, windows: Windows, runner: StrategyRunner, seed: list[int]) -> None:
+    def __init__(
+        self, windows: Windows, runner: StrategyRunner, seed: list[int], linear: bool = False
+    ) -> None:
         self._windows, self._runner, self._seed = windows, runner, seed
+        self._kinds = LINEAR_KINDS if linear else KINDS
         self._rngs: dict[str, np.random.Generator] = {}
         self._last: dict[str, Fitting] = {}
 
@@ -69,15 +73,10 @@ class Ensemble:
         members = {}
         for name, samples in labs.items():
             begun(name)
-            steps = np.diff(np.unique(samples.times))
-            fitting = self._last[name] = Fitting(
-                samples[-CENTRE_LABS:],
-                self._windows,
-                float(np.median(steps)) if len(steps) else 1.0,
-                self._runner,
-                self._rngs.setdefault(name, np.random.default_rng(self._seed)),
-                self._last[name].points if warm else {},
-                np.ones(min(len(samples), TUNING_LABS)),
+            rng = self._rngs.setdefault(name, np.random.default_rng(self._seed))
+            starts = self._last[name].points if warm else {}
+            fitting = self._last[name] = Fitting.of(
+                samples, self._windows, self._runner, rng, starts
             )
-            members[name] = [kind.fit(fitting) for kind in KINDS]
+            members[name] = [kind.fit(fitting) for kind in self._kinds]
         return Mixtures(members, dict(self._last))

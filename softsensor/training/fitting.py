@@ -68,7 +68,7 @@ def fit_outputs(
         model = replace(
             model, past_errors=trial.errors, past_scores=trial.scores, past_values=trial.values
         )
-        state = replace(model.state, losses=trial.losses)
+        state = replace(model.state, losses=trial.losses, fixed_gains=each.bias_only)
         model = replace(model, first_losses=trial.losses, state=state)
         report = {"labs": int(sound.sum()), "convergence": first.convergence(each.name)}
         memory = each.samples[sound][-MEMORY_LABS:]
@@ -92,7 +92,8 @@ def _test(model: OutputModel, labs: TrainingSet, windows: Windows, warnings: lis
     if not plausible.all():
         count = counted((~plausible).sum(), "lab")
         warnings.append(f"{name}: found {count} far outside the rest; check for typos.")
-    trial = hold_out(model, later.samples, later.reported, scored | ~scored.any())
+    live = replace(later.samples, bias_only=np.full(len(later.samples), labs.bias_only))
+    trial = hold_out(model, live, later.reported, scored | ~scored.any())
     fitted = fitted_error(model, labs[:cut].preferring((sound & plausible)[:cut]))
     warnings += gap(model, fitted, trial.metrics["rmse"])
     return _Tested(sound, trial, fitted)

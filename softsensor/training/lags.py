@@ -1,10 +1,12 @@
 """Choose the windows: a broad bank for every tag, and sharp ones at the dead times in the data."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from softsensor.model.composite import Composite
 from softsensor.model.tags import Tags
 from softsensor.model.windows import Indices, Windows
 from softsensor.tables import Array, Frames
@@ -28,28 +30,41 @@ class Pick:
     share: float  # of the output's variance that it explained
 
 
-def choose_windows(
-    frames: Frames, tags: Tags, labs: list[tuple[Array, Array]], reach: float | None
-) -> Windows:
-    """`labs` holds each output's sample times and values. A reach of 0 means no dynamics."""
-    period, count = tags.period, len(tags)
-    if reach == 0:
-        return Windows(np.arange(count), np.zeros(count), np.zeros(count))
+class Target(NamedTuple):
+    """One output's labs."""
+
+    times: Array
+    values: Array
+    inputs: Indices  # its columns among the tags
+    sample_window: float = 0.0
+
+
+def choose_windows(frames: Frames, tags: Tags, labs: list[Target], reach: float | None) -> Windows:
+    """A reach of 0 means no dynamics. The grade has only its current value."""
+    inputs = np.unique(np.concatenate([each.inputs for each in labs]))
+    rows = [(tag, 0.0, 0.0) for tag in inputs.tolist()]
+    rows += [] if reach == 0 else _past_windows(frames, tags, inputs, labs, reach)
+    rows += [(tags.columns[tags.grade], 0.0, 0.0)] if tags.grade else []
+    tag, near, far = np.array(list(dict.fromkeys(rows))).T.copy()
+    return Windows(tag.astype(np.int64), near, far)
+
+
+def _past_windows(
+    frames: Frames, tags: Tags, inputs: Indices, labs: list[Target], reach: float | None
+) -> list[tuple[int, float, float]]:
+    period = tags.period
     usual = max(96 * period, 5400, min(6 * 3600, 1500 * period))
     longest = reach or max(min(usual, (frames.times[-1] - frames.times[0]) / 8), BANK[-1] * period)
-    picks = _search(frames, tags, labs, longest)
-    interval = min(float(np.median(np.diff(times))) for times, _ in labs)
+    picks = _search(frames, tags, inputs, labs, longest)
+    interval = min(float(np.median(np.diff(each.times))) for each in labs)
     wanted = max(
-        [min(interval, float(np.median(tags.column("memory"))))]
+        [min(interval, float(np.median(tags.column("memory")[inputs])))]
         + [1.1 * pick.far for pick in picks if pick.share > STRONG]
     )
     unit = period * max(round(wanted / BANK[-1] / period), 1)
     edges = np.unique(np.minimum(BANK * unit, longest))
-    bank = [(0.0, 0.0), *zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True)]
-    rows = [(tag, near, far) for near, far in bank for tag in range(count)]
-    rows = list(dict.fromkeys(rows + [(pick.tag, pick.near, pick.far) for pick in picks]))
-    tag, near, far = np.array(rows).T.copy()
-    return Windows(tag.astype(np.int64), near, far)
+    rows = [(tag, near, far) for near, far in pairwise(edges.tolist()) for tag in inputs.tolist()]
+    return rows + [(pick.tag, pick.near, pick.far) for pick in picks]
 
 
 def window_groups(windows: Windows) -> tuple[Indices, np.ndarray]:
@@ -65,23 +80,27 @@ def window_groups(windows: Windows) -> tuple[Indices, np.ndarray]:
 
 
 def _search(
-    frames: Frames, tags: Tags, labs: list[tuple[Array, Array]], longest: float
+    frames: Frames, tags: Tags, inputs: Indices, labs: list[Target], longest: float
 ) -> list[Pick]:
-    most = max(SEARCH_NUMBERS // (SEARCH_LABS * len(tags)), BANK[-1])
+    most = max(SEARCH_NUMBERS // (SEARCH_LABS * len(inputs)), BANK[-1])
     step = tags.period * np.ceil(longest / tags.period / most)
     edges = step * np.arange(max(int(longest / step), 1) + 1)
     near, far = np.r_[0, edges[:-1]], edges  # the current value, then back-to-back bins
-    columns = np.repeat(np.arange(len(tags)), len(far))
-    grid = Windows(columns, np.tile(near, len(tags)), np.tile(far, len(tags)))
-    picks, matched_at, bins = [], np.zeros(0), None
-    for times, values in labs:
+    grid = Windows(inputs.repeat(len(far)), np.tile(near, len(inputs)), np.tile(far, len(inputs)))
+    picks, matched, bins = [], None, None
+    for times, values, own, seconds in labs:
         times, values = times[-SEARCH_LABS:], values[-SEARCH_LABS:]
-        if bins is None or not np.array_equal(times, matched_at):
-            matched_at, bins = times, match(frames, tags, grid, times, feature_stds=False)
-        if bins.found.sum() >= 20:
-            x = bins.features[bins.found].reshape(-1, len(tags), len(far))
+        if bins is None or matched != (times.tobytes(), seconds):
+            matched, windows = (
+                (times.tobytes(), seconds),
+                Composite(grid, seconds, tags.period, parts=1).windows,
+            )
+            bins = match(frames, tags, windows, times, feature_stds=False)
+        if bins.found.sum() >= 20 and len(own):
+            x = bins.features[bins.found].reshape(-1, len(inputs), len(far))
+            x = x if len(own) == len(inputs) else x[:, inputs.searchsorted(own)]
             found = _pursue(x, values[bins.found])
-            picks += [Pick(tag, near[a], far[b - 1], share) for tag, a, b, share in found]
+            picks += [Pick(int(own[tag]), near[a], far[b - 1], share) for tag, a, b, share in found]
     return picks
 
 

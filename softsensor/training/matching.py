@@ -15,8 +15,8 @@ CHUNK_NUMBERS = 500_000  # readings screened at once, which bounds memory on lon
 
 @dataclass(frozen=True)
 class Matches:
-    features: NDArray[np.float32]  # (times, features)
-    feature_stds: NDArray[np.float32]  # the same shape, or no columns if they were not asked for
+    features: np.ndarray  # (times, features)
+    feature_stds: np.ndarray  # the same shape, or no columns if they were not asked for
     found: NDArray[np.bool_]  # there were frames at that time, and the unit was running
 
 

@@ -42,5 +42,10 @@ class Method(Protocol):
         each output as work on it starts."""
 
 
-def method_for(windows: Windows, runner: StrategyRunner, seed: list[int]) -> Method:
-    return Classic(runner, seed) if runner.options.classic else Ensemble(windows, runner, seed)
+def method_for(
+    windows: Windows, runner: StrategyRunner, seed: list[int], linear: bool = False
+) -> Method:
+    """`linear` asks the default recipe for members with no curvature."""
+    if runner.options.classic:
+        return Classic(runner, seed)
+    return Ensemble(windows, runner, seed, linear)

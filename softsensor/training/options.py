@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from softsensor.definition.schema import Condition, GivenDefinition
 from softsensor.model.kernels import Kernel
-from softsensor.model.running import RunningCondition
 from softsensor.strict import Strict
 from softsensor.training.recipes import DEFAULT, RECIPES
 
@@ -42,7 +42,8 @@ class TrainOptions(ClassicOptions):
     units: Units = 64  # in each hidden layer
     budget: int | None = Field(None, ge=1)  # points that the optimizer may score in each search
     reach: float | None = Field(None, ge=0, allow_inf_nan=False)  # longest dead time, in seconds
-    running: RunningCondition | None = None
+    running: Condition | None = None  # it and that of the definition must both hold
+    definition: GivenDefinition | None = None
 
     @property
     def classic(self) -> bool:

@@ -1,12 +1,14 @@
 """Learn each tag's scale and screening limits from the history."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from softsensor.errors import DataError
-from softsensor.model.screen import PATIENCE, RUN_MARGIN
-from softsensor.model.tags import Running, Tag, Tags
+from softsensor.model.calculation import calculate, held
+from softsensor.model.screen import GRADE_IDS, PATIENCE, RUN_MARGIN, possible_reach
+from softsensor.model.tags import Tag, Tags, needed_for
 from softsensor.tables import Array, Frames
 
 SAMPLE_ROWS = 20_000  # rows behind the regression between tags
@@ -16,9 +18,14 @@ SLOW_PERIOD = 2 * 3600.0  # a reading that stands for this long is no spike
 STEP_MARGIN = 3  # times the largest steps that lasted
 
 
-def learn_tags(frames: Frames, running: Running | None) -> tuple[Tags, Array, list[str]]:
-    """The usable tags, their trained range (2, tags) on the model's scale, and those left out."""
-    rows = running_rows(frames, running)
+def learn_tags(
+    frames: Frames, bare: Tags, inputs: Sequence[str], followed: Collection[str] = ()
+) -> tuple[Tags, Array, list[str]]:
+    """The usable inputs, their trained range (2, tags) on the model's scale, and those left out.
+
+    `frames` have the columns of `bare`. The `followed` inputs are believed far beyond that range.
+    """
+    rows = running_rows(frames, bare)
     times = frames.times[rows]
     if len(times) < 3:
         raise DataError("training needs at least 3 frames in which the unit is running")
@@ -26,32 +33,53 @@ def learn_tags(frames: Frames, running: Running | None) -> tuple[Tags, Array, li
     period = float(np.median(steps))
     max_gap = max(PATIENCE * period, 2 * float(np.quantile(steps, 0.99, method="lower")))
     every = -(-len(times) // SAMPLE_ROWS)
-    found, unused = [], []
-    for column, name in enumerate(frames.tags):
+    found, others = {}, {}
+    for column, tag in enumerate(bare.each):
         values = frames.values[rows, column]
-        if profile := _profile(name, times, values, period, max_gap, every):
-            found.append(profile)
+        profile = (
+            None if tag.is_grade else _profile(tag.name, times, values, period, max_gap, every)
+        )
+        learned = (
+            _as_defined(profile[0], tag)
+            if profile
+            else replace(tag, sparse=_is_sparse(tag, values))
+        )
+        if profile and tag.name in inputs:
+            found[tag.name] = _widely(learned) if tag.name in followed else learned, *profile[1:]
         else:
-            unused.append(name)
+            others[tag.name] = replace(_widely(learned), max_step=np.inf) if profile else learned
     if not found:
         raise DataError("every tag is constant or empty in the training frames")
-    each, ranges, samples = zip(*found, strict=True)
-    peers, each = _relate(np.array(samples).T, each, every * period)
-    return Tags(each, period, max_gap, peers), np.array(ranges).T, unused
+    each, ranges, samples = zip(*found.values(), strict=True)
+    peers, each = _relate_measured(np.array(samples).T, each, every * period)
+    calculated = {tag.name: tag.formula for tag in bare.each if tag.formula}
+    wanted = [*found, *(bare.condition.tags if bare.condition else ()), *filter(None, [bare.grade])]
+    more = [others[tag.name] for tag in needed_for(wanted, calculated) if tag.name in others]
+    tags = Tags((*each, *more), period, max_gap, np.pad(peers, (0, len(more))), bare.running)
+    ranges += tuple((0.0, GRADE_IDS if tag.is_grade else 1.0) for tag in more)
+    return tags, np.array(ranges).T, [name for name in inputs if name not in found]
 
 
-def running_rows(frames: Frames, running: Running | None) -> slice | np.ndarray:
-    if running is None:
-        return slice(None)
-    if running.tag not in frames.tags:
-        raise DataError(f"the running condition names {running.tag}, which is not in the frames")
-    level = _held(frames.values[:, frames.tags.index(running.tag)])
-    return (level > running.above) & (level < running.below)
+def running_rows(frames: Frames, tags: Tags) -> slice | np.ndarray:
+    return calculate(tags.condition, frames) > 0 if tags.condition else slice(None)
 
 
-def _held(values: Array) -> Array:
-    known = np.isfinite(values)
-    return values[np.maximum.accumulate(np.where(known, np.arange(len(values)), known.argmax()))]
+def _as_defined(learned: Tag, bare: Tag) -> Tag:
+    """It is a calculated input's tags that can freeze, and not the result."""
+    if bare.formula is None:
+        return learned
+    return replace(
+        learned, formula=bare.formula, frozen_after=np.inf, stale_after=np.inf, sparse=False
+    )
+
+
+def _is_sparse(tag: Tag, values: Array) -> bool:
+    return tag.formula is None and bool(np.isnan(values).mean() > 0.2)
+
+
+def _widely(tag: Tag) -> Tag:
+    reach = possible_reach(tag.offset, tag.scale)
+    return replace(tag, low=tag.offset - reach, high=tag.offset + reach)
 
 
 def _without_codes(values: Array) -> Array:
@@ -99,7 +127,7 @@ def _profile(
         rest_low=rests[0], rest_high=rests[1],
         sparse=bool(np.median(waits) > 1.5 * period or np.quantile(waits, 0.8) > 1.5 * period),
     )  # fmt: skip
-    sample = (_held(values)[::every].clip(least - span, most + span) - offset) / scale
+    sample = (held(values)[::every].clip(least - span, most + span) - offset) / scale
     tag = replace(tag, memory=_memory(sample, every * period))
     return tag, ((usual.min() - offset) / scale, (usual.max() - offset) / scale), sample
 
@@ -133,6 +161,21 @@ def _memory(sample: Array, step: float) -> float:
         memory = min(memory, -lag * step / np.log(1 - np.clip(change, 1e-4, 0.99)))
         lag *= 2
     return float(memory)
+
+
+def _relate_measured(
+    sample: Array, each: tuple[Tag, ...], step: float
+) -> tuple[Array, tuple[Tag, ...]]:
+    """A calculated input has no relatives: it only repeats what its tags say."""
+    measured = [j for j, tag in enumerate(each) if tag.formula is None]
+    if len(measured) == len(each):
+        return _relate(sample, each, step)
+    peers, found = np.zeros((len(each),) * 2), dict[int, Tag]()
+    for group in filter(None, [measured, *([j] for j, tag in enumerate(each) if tag.formula)]):
+        own = tuple(each[j] for j in group)
+        peers[np.ix_(group, group)], own = _relate(sample[:, group], own, step)
+        found |= dict(zip(group, own, strict=True))
+    return peers, tuple(found[j] for j in range(len(each)))
 
 
 def _relate(sample: Array, each: tuple[Tag, ...], step: float) -> tuple[Array, tuple[Tag, ...]]:

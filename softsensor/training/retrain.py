@@ -9,7 +9,8 @@ from threadpoolctl import threadpool_limits
 from softsensor.model.domain import FAR
 from softsensor.model.job import Candidate, Job
 from softsensor.training.assembly import believable, with_sensitivities
-from softsensor.training.methods import Method, method_for
+from softsensor.training.defined.method import Defined
+from softsensor.training.methods import Method
 from softsensor.training.options import TrainOptions
 from softsensor.training.plugins import Registry
 from softsensor.training.runner import StrategyRunner
@@ -19,9 +20,12 @@ def retrain(job: Job, seconds: float = np.inf, registry: Registry | None = None)
     """Candidates from the longer history and, if there are enough, from labs since the change."""
     options = TrainOptions.check(job.options)
     runner = StrategyRunner(
-        options, registry or Registry.discover(), time.monotonic() + seconds, job.layer
+        options,
+        registry or Registry.discover(),
+        time.monotonic() + seconds,
+        job.layer if job.structure.is_plain else None,
     )
-    method = method_for(job.windows, runner, [options.seed, job.number])
+    method = Defined({job.output: job.structure}, job.windows, runner, [options.seed, job.number])
     variants = {"history": np.ones(len(job.samples), bool)}
     recent = job.samples.times >= job.changed_at
     if job.fewest_labs <= (recent & job.trusted).sum() < job.trusted.sum():
@@ -35,13 +39,13 @@ def _candidate(job: Job, name: str, rows: np.ndarray, method: Method) -> Candida
     sound = samples[job.trusted[rows] & samples.measured]
     sound = sound[believable(sound.values)] if len(sound) else samples
     margin = FAR * (limits[1] - limits[0])
-    inside = ((sound.features >= limits[0] - margin) & (sound.features <= limits[1] + margin)).all(
-        axis=1
-    )
+    near = (sound.features >= limits[0] - margin) & (sound.features <= limits[1] + margin)
+    inside = near[:, job.structure.free].all(axis=1)
     if inside.mean() >= 0.5:  # the rest are for the correction
         sound = sound[inside]
     else:  # the plant has moved
-        limits = limits - limits.mean(axis=0) + np.median(sound.features, axis=0)
+        moved = np.median(sound.features, axis=0) - limits.mean(axis=0)
+        limits = limits + moved * job.structure.free
     # Labs that can still be corrected are learned after a state that the runtime can go back to.
     final = (samples.times <= job.final_through) | (samples.keys == 0)
     design = method.design({job.output: sound}, False, lambda output: None)
@@ -49,6 +53,9 @@ def _candidate(job: Job, name: str, rows: np.ndarray, method: Method) -> Candida
     # The sensitivities shape how labs are learned, so they are measured on a first pass.
     first = replace(with_sensitivities(first, sound, job.windows), level_limit=job.level)
     base = design.teach(job.output, sound, limits, samples[final], first)
+    if job.grades and (grades := base.model.state.grades):
+        state = replace(base.model.state, grades=grades.remembering(job.grades))
+        base = replace(base, model=replace(base.model, state=state))
     head = base.model.learn(samples[~final])
     errors = np.r_[base.errors, head.errors][-len(samples) // 2 :]
     anchors = tuple(weights.mean for weights in head.model.state.weights)

@@ -1,17 +1,19 @@
 """Choose the labs to train on, and match each to the plant at its sample time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from softsensor.data.notes import counted
 from softsensor.errors import DataError
+from softsensor.model.composite import Composite
 from softsensor.model.samples import CENSORING, Samples
+from softsensor.model.structure import Structure
 from softsensor.model.tags import Tags
 from softsensor.model.windows import Windows
 from softsensor.tables import MAX_OUTPUTS, MAX_TAGS, Array, Frames, Lab, iso, standing
-from softsensor.training.matching import match
+from softsensor.training.matching import Matches, match
 
 FEWEST_LABS = 10
 
@@ -24,10 +26,15 @@ class TrainingSet:
     samples: Samples
     reported: Array
     feature_stds: np.ndarray
+    bias_only: bool = False  # once it is live, labs move only its bias
 
     def __getitem__(self, rows: slice | np.ndarray) -> "TrainingSet":
         return TrainingSet(
-            self.name, self.samples[rows], self.reported[rows], self.feature_stds[rows]
+            self.name,
+            self.samples[rows],
+            self.reported[rows],
+            self.feature_stds[rows],
+            self.bias_only,
         )
 
     @property
@@ -74,11 +81,18 @@ def _require(name: str, count: int, where: str) -> None:
 
 
 def match_all(
-    frames: Frames, tags: Tags, windows: Windows, labs: dict[str, list[Lab]], warnings: list[str]
-) -> list[TrainingSet]:
+    frames: Frames, tags: Tags, windows: Windows, labs: dict[str, list[Lab]],
+    structures: Mapping[str, Structure], warnings: list[str],
+) -> list[TrainingSet]:  # fmt: skip
     times = np.unique([lab.sampled_at for each in labs.values() for lab in each])
-    matches, sets = match(frames, tags, windows, times), []
+    by_window, sets = dict[float, Matches](), []
     for name, each in labs.items():
+        seconds = structures[name].sample_window
+        if seconds not in by_window:
+            composite = Composite(windows, seconds, tags.period, structures[name].grade)
+            raw = match(frames, tags, composite.windows, times)
+            by_window[seconds] = Matches(*composite.fold(raw.features, raw.feature_stds), raw.found)
+        matches = by_window[seconds]
         rows = np.searchsorted(times, [lab.sampled_at for lab in each])
         samples = Samples.of(times[rows], matches.features[rows], np.array([x.value for x in each]))
         samples.censored[:] = [CENSORING[lab.censored] for lab in each]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softsensor.data.notes import counted
+from softsensor.definition.formula import quoted
 from softsensor.model.plausibility import GROSS, SUPPORT
 from softsensor.model.screen import OFF_DEVIATIONS, OFF_SHARE, stop_quorum
 from softsensor.tables import Array, Frames, Lab, iso
@@ -94,4 +95,4 @@ def _condition(
     shut = (np.abs(levels) < 0.05 * np.abs(centres))[moving] & (away > OFF_DEVIATIONS)
     tag = moving[np.lexsort((away, shut))[-1]]
     limit = levels[tag] + 0.4 * (centres[tag] - levels[tag])
-    return f"{names[tag]}{'>' if centres[tag] > limit else '<'}{limit:.4g}"
+    return f"{quoted(names[tag])}{'>' if centres[tag] > limit else '<'}{limit:.4g}"

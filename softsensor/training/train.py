@@ -2,20 +2,28 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from softsensor.definition.schema import Definition
 from softsensor.model.bundle import Bundle, LabIds
+from softsensor.model.calculation import with_calculated
+from softsensor.model.composite import Composite
 from softsensor.model.samples import Samples
+from softsensor.model.structure import Structure
 from softsensor.model.tags import Tags
 from softsensor.model.windows import Windows
 from softsensor.tables import Array, Frames, Lab
 from softsensor.training.classic.scaling import to_unit_range
+from softsensor.training.defined.disagreement import bound_findings, bound_warning
+from softsensor.training.defined.method import Defined
+from softsensor.training.defined.plan import Plan
 from softsensor.training.diagnostics import merged
 from softsensor.training.fitting import Progress, fit_outputs, fitted_count
-from softsensor.training.lags import choose_windows
-from softsensor.training.methods import method_for
+from softsensor.training.lags import Target, choose_windows
+from softsensor.training.matching import match
 from softsensor.training.options import TrainOptions
 from softsensor.training.plugins import Registry
 from softsensor.training.profile import learn_tags
@@ -24,7 +32,7 @@ from softsensor.training.sets import TrainingSet, labs_by_output, match_all
 from softsensor.training.stops import find_stops
 
 MOST_LABS, MOST_CLASSIC_LABS = 20_000, 1_000_000  # of each output; older ones are left out
-TAIL_NUMBERS = 500_000
+TAIL_NUMBERS, SWING_ROWS = 500_000, 100
 
 
 def train(
@@ -45,26 +53,36 @@ def train(
     # One thread: these matrices are too small to gain, and the result must not depend on the cores.
     with threadpool_limits(1):
         progress(0.0, "Learning each tag's limits")
-        running = options.running.plain() if options.running else None
-        whole = frames
-        if not (running or options.classic) and (stops := find_stops(frames, by_output)).spans:
-            warnings.append(stops.warning())
-            frames = Frames(frames.times[stops.running], frames.tags, frames.values[stops.running])
-        tags, ranges, unused = learn_tags(frames, running)
+        definition, whole = options.definition or Definition(), frames
+        plan = Plan(definition, options.running, frames.tags, by_output)
+        if not (plan.running or options.classic):
+            frames = _without_stops(frames, by_output, definition.grade, warnings)
+        bare = plan.bare_tags()
+        tags, ranges, unused = learn_tags(
+            with_calculated(frames, bare), bare, plan.all_inputs, plan.formulas.values()
+        )
         if options.scaling == "minmax":
             tags, ranges = to_unit_range(tags, ranges)
         if unused:
             warnings.append(f"Left out because they are constant or empty: {', '.join(unused)}.")
+        warnings += plan.warnings
         progress(0.05, "Finding dead times")
-        earlier = [labs[: fitted_count(len(labs))] for labs in by_output.values()]
-        columns = [np.array([(lab.sampled_at, lab.value) for lab in labs]).T for labs in earlier]
-        windows = choose_windows(frames, tags, [(t, y) for t, y in columns], options.reach)
-        tags = tags.with_running(running) if running else tags
-        sets = match_all(frames, tags, windows, by_output, warnings)
-        method = method_for(windows, runner, [options.seed])
+        targets = [_target(plan, name, each, tags, unused) for name, each in by_output.items()]
+        windows = choose_windows(frames, tags, targets, options.reach)
+        structures = {name: plan.structure(name, tags, windows, frames) for name in by_output}
+        sets = match_all(frames, tags, windows, by_output, structures, warnings)
+        structures = {
+            name: _with_swings(x, frames, tags, windows) for name, x in structures.items()
+        }
+        sets = [replace(x, bias_only=definition.output(x.name).update == "bias") for x in sets]
+        method = Defined(structures, windows, runner, [options.seed])
         fits, findings = fit_outputs(
             sets, method, windows, ranges[:, windows.tag], progress, warnings
         )
+        for model, labs_of, own in fits:
+            if bounds := bound_findings(model, labs_of, tags, definition.output(model.name)):
+                own["bounds"] = bounds
+                warnings += [bound_warning(model.name, x) for x in bounds if x["disagrees"]]
     progress(1.0, "Trained")
     models, memory, reports = zip(*fits, strict=True)
     report = {
@@ -77,10 +95,41 @@ def train(
         "grid": [],
     }
     ids = {name: _ids(by_output[name], each) for name, each in zip(by_output, memory, strict=True)}
+    reach = windows.reach + max(each.sample_window for each in structures.values())
     return Bundle(
-        tags, windows, models, memory, *_tail(whole, tags, windows, sets), options.model_dump(),
+        tags, windows, models, memory, *_tail(whole, tags, reach, sets), options.model_dump(),
         report | findings, lab_delay=_delay(sets, 0.9), lab_ids=ids,
     )  # fmt: skip
+
+
+def _without_stops(
+    frames: Frames, labs: dict[str, list[Lab]], grade: str | None, warnings: list[str]
+) -> Frames:
+    stops = find_stops(frames.select([tag for tag in frames.tags if tag != grade]), labs)
+    if not stops.spans:
+        return frames
+    warnings.append(stops.warning())
+    return Frames(frames.times[stops.running], frames.tags, frames.values[stops.running])
+
+
+def _target(plan: Plan, output: str, labs: list[Lab], tags: Tags, unused: list[str]) -> Target:
+    """Dead times are found from the labs that the first fit may see."""
+    times, values = np.array([(x.sampled_at, x.value) for x in labs[: fitted_count(len(labs))]]).T
+    inputs = sorted(tags.columns[name] for name in set(plan.inputs_of(output)) - set(unused))
+    seconds = plan.definition.output(output).sample_window or 0.0
+    return Target(times, values, np.array(inputs, np.int64), seconds)
+
+
+def _with_swings(structure: Structure, frames: Frames, tags: Tags, windows: Windows) -> Structure:
+    if not structure.sample_window:
+        return structure
+    at = np.unique(
+        frames.times[np.linspace(len(frames) // 2, len(frames) - 1, SWING_ROWS, dtype=int)]
+    )
+    composite = Composite(windows, structure.sample_window, tags.period, structure.grade)
+    now, means = (match(frames, tags, each, at) for each in (windows, composite.windows))
+    swings = now.features - composite.fold(means.features, means.feature_stds)[0]
+    return replace(structure, swings=swings * now.found[:, None])
 
 
 def _ids(labs: Sequence[Lab], memory: Samples) -> LabIds:
@@ -94,10 +143,10 @@ def _delay(sets: Sequence[TrainingSet], share: float) -> float:
 
 
 def _tail(
-    frames: Frames, tags: Tags, windows: Windows, sets: Sequence[TrainingSet]
+    frames: Frames, tags: Tags, reach: float, sets: Sequence[TrainingSet]
 ) -> tuple[Array, Array]:
     """Enough frames to fill the windows, also for the labs that were still being analysed."""
-    start = frames.times[-1] - windows.reach - 2 * _delay(sets, 0.99) - 2 * tags.max_gap
+    start = frames.times[-1] - reach - 2 * _delay(sets, 0.99) - 2 * tags.max_gap
     start = max(start, frames.times[-min(len(frames), TAIL_NUMBERS // len(tags))])
     tail = frames.between(start).select(tags.names)
     return tail.times.copy(), tail.values.copy()

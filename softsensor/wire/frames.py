@@ -11,11 +11,12 @@ import msgpack
 import numpy as np
 
 from softsensor.errors import Refused
+from softsensor.grades import grade_code
 from softsensor.tables import Array, Block, Mark
 from softsensor.wire import LATEST_TIME, MAX_LIST, unpack_map
 from softsensor.wire.template import Template
 
-MOST_SOURCES = 1000
+MOST_SOURCES, LONGEST_GRADE = 1000, 500
 FEWEST_ALIKE = 32  # frames in a row that repay reading them through a template
 QUALITY_MARKS = {"good": Mark.GOOD, "uncertain": Mark.UNCERTAIN}  # any other word means bad
 
@@ -24,6 +25,11 @@ def mark_of(quality: object) -> Mark:
     if type(quality) is str:
         return QUALITY_MARKS.get(quality.lower(), Mark.BAD)
     return Mark.GOOD if quality is None else Mark.BAD
+
+
+def text_code(value: object) -> float:
+    """Text may be a grade. For any other tag it is a fault, whatever the number."""
+    return grade_code(value) if type(value) is str and len(value) <= LONGEST_GRADE else np.nan
 
 
 class Batch(NamedTuple):
@@ -46,12 +52,13 @@ class _Run:
         for value in values:
             if not isinstance(value, float | int | None):
                 self.marks[len(self.values)] = Mark.TEXT
-            self.values.append(value if isinstance(value, float | int) else np.nan)
+            self.values.append(value if isinstance(value, float | int) else text_code(value))
 
     def add_qualities(self, qualities: dict[str, object]) -> None:
         for place, tag in enumerate(self.tags, len(self.times) * len(self.tags)):
-            if (word := qualities.get(tag)) is not None and (mark := mark_of(word)):
-                self.marks.setdefault(place, mark)
+            mark = mark_of(qualities.get(tag))
+            if mark is Mark.BAD or (mark and place not in self.marks):
+                self.marks[place] = mark
 
     def batch(self) -> Batch:
         values = np.ndarray((len(self.times), len(self.tags)), float, self.values)

@@ -23,6 +23,7 @@ class Rows(Protocol):
     times: Array
     numbers: Array
     flags: Any
+    off_spec: Array | None
 
     def verdicts(self, row: int) -> Verdicts: ...
 
@@ -32,8 +33,10 @@ class Rows(Protocol):
 
 
 class PredictionWriter:
-    def __init__(self, sensor: str, outputs: Sequence[str]) -> None:
-        self._sensor, self._outputs = sensor, outputs
+    def __init__(self, sensor: str, outputs: Sequence[str], specified: Sequence[str] = ()) -> None:
+        """The `specified` outputs also get the chance of being off their specification."""
+        self._sensor, self._outputs, self._specified = sensor, outputs, specified
+        self._places = [outputs.index(name) for name in specified]
         self._good: Verdicts = dict.fromkeys(outputs, "good"), {}
         self._pack = msgpack.Packer(buf_size=1024).pack
         self._template: tuple[int, Verdicts, Template] | None = None
@@ -41,7 +44,7 @@ class PredictionWriter:
     def message(
         self, time: float, model: int, numbers: Sequence[Sequence[Any]], verdicts: Verdicts
     ) -> bytes:
-        """`numbers` is the values, the lows and the highs."""
+        """`numbers` is the values, the lows, the highs and any chances."""
         outputs, (quality, reasons) = self._outputs, verdicts
         if reasons:
             numbers = [[each if each == each else None for each in part] for part in numbers]
@@ -54,6 +57,8 @@ class PredictionWriter:
             "high": dict(zip(outputs, numbers[2])),  # noqa: B905
             "quality": quality,
         }
+        if self._specified:
+            body["off_spec"] = dict(zip(self._specified, numbers[3]))  # noqa: B905
         if reasons:
             body["reasons"] = reasons
         return self._pack(body)
@@ -62,7 +67,7 @@ class PredictionWriter:
         """A prediction that says there is none."""
         outputs = self._outputs
         verdicts = dict.fromkeys(outputs, "bad"), {name: [reason] for name in outputs}
-        return self.message(time, model, [[None] * len(outputs)] * 3, verdicts)
+        return self.message(time, model, [[None] * len(outputs)] * 4, verdicts)
 
     def each(self, rows: Rows) -> list[bytes]:
         """One message a row."""
@@ -73,6 +78,8 @@ class PredictionWriter:
         for first, end in pairwise(sorted({0, *rows.turning_points(), count})):
             verdicts = self._verdicts(rows, first)
             numbers = rows.numbers[first:end].reshape(end - first, -1)
+            if rows.off_spec is not None:
+                numbers = np.hstack([numbers, rows.off_spec[first:end, self._places]])
             if end - first < TEMPLATE_ROWS or np.isnan(numbers).any():
                 messages += [self._row(rows, row, verdicts) for row in range(first, end)]
             else:
@@ -84,12 +91,15 @@ class PredictionWriter:
         return rows.verdicts(row) if any(rows.flags[row].tolist()) else self._good
 
     def _row(self, rows: Rows, row: int, verdicts: Verdicts) -> bytes:
-        return self.message(rows.times.item(row), rows.model, rows.numbers[row].tolist(), verdicts)
+        numbers = rows.numbers[row].tolist()
+        if rows.off_spec is not None:
+            numbers.append(rows.off_spec[row, self._places].tolist())
+        return self.message(rows.times.item(row), rows.model, numbers, verdicts)
 
     def _template_for(self, model: int, verdicts: Verdicts) -> Template:
         if self._template is None or self._template[:2] != (model, verdicts):
             size = len(self._outputs)
-            made = Template(lambda x: self.message(x, model, [[x] * size] * 3, verdicts))
+            made = Template(lambda x: self.message(x, model, [[x] * size] * 4, verdicts))
             self._template = model, verdicts, made
         return self._template[2]
 
@@ -100,6 +110,8 @@ class PredictionWriter:
         body |= {"times": rows.times.astype("<f8").tobytes(), "quality": grades.tobytes()}
         for part, name in enumerate(("values", "low", "high")):
             body[name] = rows.numbers[:, part].astype("<f8").tobytes()
+        if rows.off_spec is not None:
+            body["off_spec"] = rows.off_spec.astype("<f8").tobytes()
         # Reasons come in runs, so they are given only for rows where they may have changed.
         body["reasons"] = [[row, rows.verdicts(row)[1]] for row in rows.turning_points()]
         return msgpack.packb(body)

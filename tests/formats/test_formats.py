@@ -66,8 +66,8 @@ def test_a_bundle_keeps_the_identity_of_its_file_through_a_migration_and_a_resta
 
 
 def test_a_class_cannot_change_its_stored_fields_unnoticed():
-    with pytest.raises(TypeError, match="stored record 'running'"):
-        stored("running")(namedtuple("Running", "tag above below hysteresis"))
+    with pytest.raises(TypeError, match="stored record 'windows'"):
+        stored("windows")(namedtuple("Windows", "tag near far shape"))
 
 
 def alike(found, expected):

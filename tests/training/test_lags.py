@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from softsensor.backtest.plant import wander
+from softsensor.model.tags import Tag, Tags
 from softsensor.tables import Frames
-from softsensor.training.lags import BANK, choose_windows, window_groups
+from softsensor.training.lags import BANK, Target, choose_windows, window_groups
 from softsensor.training.profile import learn_tags
 from softsensor.training.views import view
 
@@ -13,8 +14,9 @@ PERIOD = 5.0
 def windows_for(x, y, every, reach=None):
     frames = Frames(PERIOD * np.arange(len(x)), [f"T{j}" for j in range(x.shape[1])], x)
     rows = np.arange(1000, len(x), every)
-    tags, *_ = learn_tags(frames, None)
-    return choose_windows(frames, tags, [(frames.times[rows], y[rows])], reach)
+    tags, *_ = learn_tags(frames, Tags.bare(map(Tag, frames.tags)), frames.tags)
+    target = Target(frames.times[rows], y[rows], np.arange(len(tags)))
+    return choose_windows(frames, tags, [target], reach)
 
 
 def picks(windows):

@@ -4,6 +4,7 @@ import pytest
 from softsensor.backtest.plant import simulate, wander
 from softsensor.backtest.replay import replay
 from softsensor.errors import DataError
+from softsensor.model.tags import Tag, Tags
 from softsensor.tables import Frames
 from softsensor.training.profile import learn_tags
 from tests.conftest import trained
@@ -18,7 +19,7 @@ def live():
 
 def profile(**columns):
     frames = Frames(PERIOD * np.arange(ROWS), tuple(columns), np.array([*columns.values()]).T)
-    tags, _, unused = learn_tags(frames, None)
+    tags, _, unused = learn_tags(frames, Tags.bare(map(Tag, frames.tags)), frames.tags)
     return tags.each[0], unused
 
 

@@ -8,10 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from softsensor.engine.frames.predictions import Flag, Predictions
+from softsensor.engine.frames.reasons import TagReasons
 from softsensor.errors import Refused
+from softsensor.model.tags import Tag, Tags
 from softsensor.tables import Mark
 from softsensor.wire.control import read_request
-from softsensor.wire.frames import FrameReader
+from softsensor.wire.frames import FrameReader, text_code
 from softsensor.wire.predictions import PredictionWriter
 
 NUMBERS = st.floats() | st.integers(-(2**63), 2**64 - 1) | st.booleans()
@@ -22,6 +24,8 @@ ANYTHING = st.recursive(
     ),
     max_leaves=6,
 )
+
+REASONS = TagReasons(Tags.bare([Tag("x")]))
 
 
 def read(bodies):
@@ -39,7 +43,7 @@ def test_each_value_is_read_by_itself(frames):
     rows = [(tags, *row) for tags, block in batches for row in zip(*block, strict=True)]
     assert not refused and [row[1] for row in rows] == list(range(len(frames)))
     for frame, (tags, _, values, marks) in zip(frames, rows, strict=True):
-        numbers = [x if isinstance(x, int | float) else np.nan for x in frame.values()]
+        numbers = [x if isinstance(x, int | float) else text_code(x) for x in frame.values()]
         assert tags == tuple(frame) and np.array_equal(
             values, np.array(numbers, float), equal_nan=True
         )
@@ -131,7 +135,15 @@ def test_predictions_decode_to_their_numbers_however_many_are_written_at_once(ou
     numbers[0, :, 0], flags[0, 0] = np.nan, Flag.STOPPED | Flag.BAD
     times, faults = rng.random(rows), np.zeros((rows, 1), np.uint8)
     published = Predictions(
-        model, tuple(outputs), ("x",), times, numbers, flags, faults, np.ones((len(outputs), 1))
+        model,
+        tuple(outputs),
+        ("x",),
+        times,
+        numbers,
+        flags,
+        faults,
+        np.ones((len(outputs), 1)),
+        REASONS,
     )
     messages = [*map(msgpack.unpackb, PredictionWriter("s", outputs).each(published))]
     found = [
@@ -153,7 +165,9 @@ def test_each_prediction_has_its_own_reasons_through_runs_of_faults(runs):
     flags = flags[kinds].repeat(lengths)[:, None]
     faults = codes.repeat(lengths).astype(np.uint8)[:, None]
     times, numbers = np.arange(len(flags), dtype=float), np.ones((len(flags), 3, 1))
-    published = Predictions(1, ("y",), ("x",), times, numbers, flags, faults, np.ones((1, 1)))
+    published = Predictions(
+        1, ("y",), ("x",), times, numbers, flags, faults, np.ones((1, 1)), REASONS
+    )
     messages = map(msgpack.unpackb, PredictionWriter("s", ["y"]).each(published))
     assert [(each["t"], each["quality"], each.get("reasons", {})) for each in messages] == [
         (row, *published.verdicts(row)) for row in range(len(times))

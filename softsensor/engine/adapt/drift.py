@@ -65,7 +65,13 @@ class DriftMonitor:
             return
         if self.changed_at is not None:
             self.new_error = level(errors[-wait:])
-            self._review(ledger, model, labs, wait, cycle, say)
+            if cycle.stage == Stage.IDLE and (waits := (labs - self.acted_at) // wait) > 0:
+                if outcome := self._outcome(ledger, model):
+                    say(outcome, error=self.new_error, usual_error=self.old_error)
+                    cycle.cancel("drift")
+                # Where drift tends to pass by itself, a retrain waits to see whether this does.
+                elif waits >= min(self.uncured, MOST_WAITS):
+                    cycle.request("drift")
             return
         routine = labs % ROUTINE_LABS == 0
         if self.allowed and not routine and error_rise(errors, self.allowed)[0] < ALARM:
@@ -92,17 +98,8 @@ class DriftMonitor:
         times, errors, *_ = ledger.published(labs)
         return times[times > self.judged_from], errors[times > self.judged_from]
 
-    def _review(
-        self,
-        ledger: Ledger,
-        model: OutputModel,
-        labs: int,
-        wait: int,
-        cycle: RetrainCycle,
-        say: Say,
-    ) -> None:
-        if cycle.stage != Stage.IDLE or labs - self.acted_at < wait:
-            return
+    def _outcome(self, ledger: Ledger, model: OutputModel) -> str | None:
+        """End the drift if it is over, and return the kind of event that says how."""
         if self.new_error <= RECOVERED * max(self.old_error, self.allowed):
             # Errors that no new model lowered belong to the plant, and are expected from now on.
             count = RECENT_LABS if self.cured else BASELINE_LABS
@@ -110,16 +107,12 @@ class DriftMonitor:
         elif self.discards >= MOST_DISCARDS:
             kind, reference = "settled", self._errors(ledger, SUSPECT_LABS)[1]
         else:
-            # Where drift tends to pass by itself, a retrain waits to see whether this does.
-            if labs - self.acted_at >= wait * min(self.uncured, MOST_WAITS):
-                cycle.request("drift")
-            return
-        say(kind, error=self.new_error, usual_error=self.old_error)
+            return None
         self.uncured += not self.cured
         self.reference, self.allowed = reference[-BASELINE_LABS:], 0.0
         self.changed_at, self.judged_from = None, ledger.usable[-1].lab.sampled_at
-        cycle.cancel("drift")
         self.tolerated_movement = max(MOVEMENT, 1.5 * _movement(ledger, model))
+        return kind
 
     def note_trial(self, winner: Standing | None) -> None:
         """A trial has ended."""

@@ -42,8 +42,8 @@ OVERDUE, UNCONFIRMED, BLENDING = (
 )
 DEPENDENCE, LOW, HIGH, SHIFT = range(4)  # the rows of each output's table of features
 
-_NUMBERS = """error deviation tolerance matters uncertain_from bad_from z floor guesses_stops
-    offset blend_until blend_time lab_error vouched_at patience
+_NUMBERS = """error deviation tolerance matters uncertain_from bad_from z floor ceiling
+    guesses_stops withheld unseen offset blend_until blend_time lab_error vouched_at patience
     imputed_at imputed_memory imputed_mean imputed_variance imputed_covariance"""
 OUTPUT = np.dtype(
     [
@@ -63,6 +63,8 @@ class Evidence(NamedTuple):
     floor: float = -np.inf
     vouched_at: float = np.inf  # the sample time of the last lab that counts
     patience: float = np.inf  # after which labs are overdue
+    withheld: float = 0.0  # added to the model's value, so that no lab moved it too far
+    withheld_at: float = np.inf  # the model's own clock stands still from then
 
 
 class Graded(NamedTuple):
@@ -108,7 +110,9 @@ class Grader:
         output["uncertain_from"] = max(UNCERTAIN_SHARE * deviation, 1.5 * state.level)
         output["bad_from"] = max(BAD_SHARE * deviation, 4 * state.level)
         output["calibration"], output["flags"], output["lab_error"], *_ = evidence
-        output["floor"], output["vouched_at"], output["patience"] = evidence[3:]
+        output["floor"], output["vouched_at"], output["patience"] = evidence[3:6]
+        output["withheld"], output["ceiling"] = evidence.withheld, model.structure.range[1]
+        output["unseen"] = output["z"] * model.error_within_composites
         output["confirmed"], output["imputed_at"] = correction.confirmed, correction.imputed_at
         output["imputed_memory"] = correction.imputed_memory
         output["imputed_mean"] = correction.mean[IMPUTED]
@@ -124,13 +128,17 @@ class Grader:
         )
         self._inside[:] = self._features[:, LOW].max(axis=0), self._features[:, HIGH].min(axis=0)
         effects = np.bincount(self._windows.tag, dependence, len(self._tags)).astype(float)
-        if running := self._tags.running:  # without it, nobody knows whether the unit runs
-            column = self._tags.names.index(running.tag)
-            effects[column] = max(effects[column], 1.01 * model.tolerance)
+        if running := self._tags.condition:  # without its tags, nobody knows whether the unit runs
+            columns = [self._tags.columns[name] for name in running.tags]
+            effects[columns] = np.maximum(effects[columns], 1.01 * model.tolerance)
         self._effects[index] = effects
         self._expected[index] = *self._check.expected(state.vouched), self._check.effects(effects)
         self.weights = self._effects * (self._effects > 0.3 * self.outputs["matters"][:, None])
         self.watched[:] = (self._effects > self.outputs["tolerance"][:, None]).any(axis=0)
+
+    def composite_width(self, index: int, half_width: float) -> float:
+        """The part of an interval that a composite sample can test."""
+        return max(half_width**2 - float(self.outputs["unseen"][index]) ** 2, 0) ** 0.5
 
     def blend(self, index: int, offset: float, start: float, seconds: float) -> None:
         """Add an offset that runs down to nothing. The process's own moves pass at full speed."""
@@ -294,7 +302,8 @@ def _grade(
             output = outputs[o]
             found, value, correction = output.flags, values[r, o], max(unproven[r, o], 0.0)
             variance, added = variances[r, o] + output.error**2 + correction, 0.0
-            doubts = output.lab_error**2  # the sum of squares of errors that are merely possible
+            # The sum of squares of errors that the labs do not calibrate.
+            doubts = output.lab_error**2 + output.unseen**2
             for j in range(faults.shape[1] if faulty else 0):
                 if 0 < faults[i, j] < Fault.RECOVERING.value and effects[o, j] > output.matters:
                     found |= INPUT
@@ -334,9 +343,10 @@ def _grade(
                     doubts + aged**2,
                 )
             offset = output.offset * min(max(output.blend_until - time, 0) / output.blend_time, 1)
+            offset += output.withheld
             if abs(offset) > output.uncertain_from:
                 found |= BLENDING | (BAD if abs(offset) > output.bad_from else 0)
-            value = max(value + offset, output.floor)
+            value = min(max(value + offset, output.floor), output.ceiling)
             variance = max(variance, output.error**2)
             half = _calibration(output.calibration, value) ** 2 * variance
             half = np.sqrt(half + output.z**2 * added + offset**2 + doubts)
@@ -345,5 +355,6 @@ def _grade(
             elif lost == faults.shape[1] or not np.isfinite(value + half):
                 found, value = (INPUT if lost else UNFAMILIAR) | BAD, np.nan
             low = value - half if value - half > output.floor or np.isnan(value) else output.floor
-            numbers[i, 0, o], numbers[i, 1, o], numbers[i, 2, o] = value, low, value + half
+            high = output.ceiling if value + half > output.ceiling else value + half
+            numbers[i, 0, o], numbers[i, 1, o], numbers[i, 2, o] = value, low, high
             spreads[i, o], half_widths[i, o], flags[i, o] = np.sqrt(variance), half, found

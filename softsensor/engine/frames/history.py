@@ -18,7 +18,7 @@ from softsensor.tables import Array
 class Layout:
     """The columns of archived rows. A newly installed bundle brings its own."""
 
-    tags: tuple[str, ...]
+    tags: tuple[str, ...]  # as in `Tags.identities`
     offsets: Array
     scales: Array
     outputs: tuple[str, ...]
@@ -26,7 +26,9 @@ class Layout:
     @classmethod
     def of(cls, bundle: Bundle) -> "Layout":
         tags = bundle.tags
-        return cls(tags.names, tags.column("offset"), tags.column("scale"), bundle.output_names)
+        return cls(
+            tags.identities, tags.column("offset"), tags.column("scale"), bundle.output_names
+        )
 
     @cached_property
     def row(self) -> np.dtype:

@@ -6,6 +6,7 @@ from enum import IntFlag
 import numpy as np
 from numpy.typing import NDArray
 
+from softsensor.engine.frames.reasons import TagReasons
 from softsensor.model.screen import Codes, Fault
 from softsensor.tables import QUALITIES, Array
 
@@ -28,6 +29,7 @@ class Flag(IntFlag):
     LABS_STUCK = 1024
     UNCONFIRMED = 2048  # the model has been corrected in a way that no lab has tested here
     BLENDING = 4096  # the value is still well away from that of a new model
+    NEW_GRADE = 8192  # no lab has confirmed the bias of this grade
 
 
 SPOKEN = tuple(flag for flag in Flag if flag not in (Flag.INPUT, Flag.BAD))
@@ -49,6 +51,8 @@ class Predictions:
     flags: Flags  # (rows, outputs)
     faults: Codes  # (rows, tags)
     weights: Array  # (outputs, tags): how much each tag matters; 0 if too little to be named
+    tag_reasons: TagReasons
+    off_spec: Array | None = None  # (rows, outputs): the chance, or NaN with no specification
 
     def grades(self) -> np.ndarray:
         return grade(self.flags)
@@ -78,8 +82,7 @@ class Predictions:
         if flags & Flag.INPUT:
             blamed = np.flatnonzero((faults > 0) & (weights > 0) | (faults == Fault.INCONSISTENT))
             blamed = blamed if len(blamed) else np.flatnonzero(faults)
-            reasons += [
-                f"{Fault(faults[tag]).name.lower()}:{self.tags[tag]}"
-                for tag in blamed[np.argsort(-weights[blamed], kind="stable")][:MOST_NAMED]
-            ]
+            blamed = blamed[np.argsort(-weights[blamed], kind="stable")][:MOST_NAMED]
+            named = (each for tag in blamed.tolist() for each in self.tag_reasons.of(tag, faults))
+            reasons += list(dict.fromkeys(named))[:MOST_NAMED]
         return reasons

@@ -162,6 +162,7 @@ class Ledger:
             np.array([CENSORING[entry.lab.censored] for entry in entries], np.int8),
             np.array([entry.key for entry in entries], np.int64),
             np.array([x.sample.imputation for x in entries if x.sample], np.float32).reshape(-1, 2),
+            np.array([x.sample.bias_only for x in entries if x.sample], bool),
         )
 
     def retire(self, through: float) -> list[Entry]:

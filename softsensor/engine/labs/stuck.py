@@ -5,20 +5,39 @@ from dataclasses import replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from softsensor.engine.adapt.drift import DriftMonitor
+from softsensor.engine.labs.ledger import Entry, Ledger
 from softsensor.model.output import OutputModel
 from softsensor.model.predictor import Predictor
 from softsensor.model.samples import Samples
 from softsensor.tables import Array
 
+REASON = "the results have stopped varying while the process moves; check the analyser"
 FEWEST, LONGEST = 3, 12  # labs in a run
 QUIET = 0.3  # of the usual error; real results vary by more than this
 FLAT = 0.2  # of the movement that was expected
 CHANCE = 1e-3  # that sound results would look as flat
 
 
-def could_be_stuck(values: Array, level: float) -> bool:
-    """A quick test on the last few results."""
-    return len(values) >= FEWEST and float(np.ptp(values[-FEWEST:])) < 2.5 * QUIET * level
+def latest(ledger: Ledger, count: int) -> list[Entry]:
+    """The latest results that were matched, stuck ones included."""
+    stuck = [entry for entry in ledger.idle[-4 * count :] if entry.reason == REASON]
+    found = ledger.usable[-count:]
+    return sorted(found + stuck, key=lambda x: x.lab.sampled_at)[-count:] if stuck else found
+
+
+def find(ledger: Ledger, model: OutputModel, drift: DriftMonitor, record: Array) -> list[Entry]:
+    """The latest results, if they are stuck; of a run that is known, only the last."""
+    entries = latest(ledger, LONGEST)
+    values = [entry.lab.value for entry in entries[-FEWEST:]]
+    span, level = max(values) - min(values), 2 * model.state.level
+    if len(values) < FEWEST or span >= 2.5 * QUIET * level:
+        return []
+    if span >= 2.5 * QUIET * (level := min(drift.usual_error, level)):
+        return []
+    if entries[-2].reason == REASON:
+        return entries[-1:]
+    return entries[len(entries) - stuck_run(ledger.samples(entries), model, level, record) :]
 
 
 def stuck_run(labs: Samples, model: OutputModel, level: float, record: Array) -> int:

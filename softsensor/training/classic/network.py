@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from softsensor.model.layer import Layer
-from softsensor.model.member import BIASES, Member
+from softsensor.model.member import Member
 from softsensor.model.output import OutputModel, UpdateResult
-from softsensor.model.rls import Prior, Weights
+from softsensor.model.rls import BIASES, Prior, Weights
 from softsensor.model.samples import Samples
 from softsensor.model.transform import OutputTransform
 from softsensor.model.windows import Indices

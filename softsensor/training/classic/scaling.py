@@ -12,7 +12,8 @@ from softsensor.training.assembly import deviation
 
 def to_unit_range(tags: Tags, ranges: Array) -> tuple[Tags, Array]:
     """The same tags, with the same screening, scaled so that their trained range is 0 to 1."""
-    low, span = ranges[0], ranges[1] - ranges[0]
+    quantity = tags.column("is_grade") == 0
+    low, span = ranges[0], np.where(quantity, ranges[1] - ranges[0], 1.0)
     each = tuple(
         replace(
             tag, offset=tag.offset + least * tag.scale, scale=size * tag.scale,

@@ -19,6 +19,7 @@ from softsensor.training.selection import select_inputs
 from softsensor.training.tuning import TUNING_LABS, Problem, tune
 from softsensor.training.views import View, view
 
+CENTRE_LABS = 1500
 FAVOUR = 1.5  # log units added to the prior scales of a window found at a dead time
 
 
@@ -39,6 +40,15 @@ class Fitting:
     noisiness: Array  # multiplies the noise variance of each of the `recent` labs
     points: dict[str, Array] = field(default_factory=dict)
     curves: dict[str, list[float]] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, labs: Samples, windows: Windows, runner: StrategyRunner, rng: np.random.Generator,
+        starts: dict[str, Array],
+    ) -> "Fitting":  # fmt: skip
+        steps, noisiness = np.diff(np.unique(labs.times)), np.ones(min(len(labs), TUNING_LABS))
+        interval = float(np.median(steps)) if len(steps) else 1.0
+        return cls(labs[-CENTRE_LABS:], windows, interval, runner, rng, starts, noisiness)
 
     @cached_property
     def recent(self) -> Samples:

@@ -1,0 +1,1 @@
+"""What the engineer knows of a plant: the sensor definition, and the formulas in it."""

@@ -1,0 +1,1 @@
+"""Training under a sensor definition: its columns, and models that obey it."""
