@@ -10,7 +10,7 @@ from importlib import import_module
 from softsensor.cli.output import print_table
 
 NAMES = (
-    "wire", "numerics", "backtests", "startup", "fleet", "growth",
+    "wire", "numerics", "backtests", "startup", "fleet", "growth", "features",
     "report", "dashboard", "bridges", "endurance",
 )  # fmt: skip
 

@@ -103,30 +103,20 @@ def _timed(job, size):
         return time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
 
 
-def measure() -> dict[str, float]:
+def timed_table(jobs):
     rows, worst, spawn = [], 0.0, multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
-        for name, job, what, sizes in JOBS:
-            times, peaks = zip(
-                *(pool.submit(_timed, job, {what: n}).result() for n in sizes), strict=True
-            )
-            rows.append(
-                [
-                    name,
-                    what,
-                    *(
-                        " / ".join(f"{x:{form}}" for x in each)
-                        for each, form in ((sizes, ","), (times, ".3g"), (peaks, ""))
-                    ),
-                ]
-            )
+        for name, job, what, sizes in jobs:
+            found = {n: pool.submit(_timed, job, {what: n}).result() for n in sizes}
+            times, peaks = zip(*found.values(), strict=True)
+            forms = (sizes, ","), (times, ".3g"), (peaks, "")
+            rows.append([name, what, *(" / ".join(f"{x:{f}}" for x in each) for each, f in forms)])
             worst = max(
-                [worst]
-                + [
-                    times[i + 1] / times[i]
-                    for i in range(len(sizes) - 1)
-                    if sizes[i + 1] == 10 * sizes[i]
-                ]
+                [worst, *(found[10 * n][0] / found[n][0] for n in sizes if 10 * n in found)]
             )
     print_table(("job", "growing", "sizes", "seconds", "peak MB of the process"), rows)
     return {"worst time for ten times the size": worst}
+
+
+def measure() -> dict[str, float]:
+    return timed_table(JOBS)

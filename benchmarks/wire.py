@@ -1,6 +1,7 @@
 """`softsensor run` with its defaults over loopback TCP, beside three peers, with one client.
 
-The plant has 16 tags and 4 outputs. Each figure is the median of five interleaved rounds.
+The plant has 16 tags and 4 outputs. As from a gateway, frames are numbered and two tags are whole
+numbers. Each figure is the median of five interleaved rounds.
 """
 
 import subprocess
@@ -110,15 +111,20 @@ def peer(name, messages):
             server.terminate()
 
 
+def readings(tags, row):
+    return dict(zip(tags, [*row[:-2], *map(round, row[-2:])], strict=True))
+
+
 def measure() -> dict[str, float]:
     singles = 2 * PINGS + STREAMED
     plant = history(HISTORY + singles + BLOCK_ROWS * BLOCKS)
+    plant.frames.values[:, -2:] = plant.frames.values[:, -2:].round()
     first, rest = (
         plant.frames.rows(HISTORY, HISTORY + singles),
         plant.frames.rows(HISTORY + singles, None),
     )
     messages = [
-        msgpack.packb({"t": t, "values": dict(zip(first.tags, row, strict=True))})
+        msgpack.packb({"t": t, "values": readings(first.tags, row), "seq": int(t)})
         for t, row in zip(first.times.tolist(), first.values.tolist(), strict=True)
     ]
     rounds = defaultdict(list)
@@ -140,6 +146,7 @@ def measure() -> dict[str, float]:
     return {
         "frames/s over the script's": us["frames/s"] / table["script"]["frames/s"],
         "frames/s over River's": us["frames/s"] / table["river"]["frames/s"],
+        "median round trip over the script's": us["median µs"] / table["script"]["median µs"],
         "median round trip over River's": us["median µs"] / table["river"]["median µs"],
         "median round trip over the echo's": us["median µs"] / table["echo"]["median µs"],
         "p99 while retraining over idle": us["p99 µs retraining"] / us["p99 µs"],

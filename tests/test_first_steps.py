@@ -79,6 +79,9 @@ def test_installed_outside_the_checkout_it_trains_and_serves(source, column, tmp
         requirement = f"git+{copy.as_uri()}"
     install(requirement, site)
     assert str(site) in call(sys.executable, "-c", "import softsensor; print(softsensor.__file__)")
+    assert "lbfgs" in call(sys.executable, site / "bin" / "softsensor", "plugins")
+    if source == "git":  # it is built into the same wheel, and compiling again would be slow
+        return
     frames = column.plant.frames.rows(0, 1000)
     write_table(
         tmp_path / "f.csv", frames.times, dict(zip(frames.tags, frames.values.T, strict=True))

@@ -106,7 +106,8 @@ def replay(
     queue, row = deque(in_arrival_order(frames.times, labs)), 0
 
     def take(effects: Effects) -> None:
-        for each in (effects, *retrain_in_place(sensor, registry)):
+        run.record(effects)
+        for each in retrain_in_place(sensor, registry) if effects.learning_changed else ():
             run.record(each)
 
     with threadpool_limits(1):
@@ -118,8 +119,11 @@ def replay(
                     take(sensor.lab(lab))
                 except Refused as error:
                     take(sensor.turn_away(lab, Receipt(lab.id, lab.output, "rejected", str(error))))
-            end = min(max(queue[0][0], row + 1) if queue else len(frames), row + most)
-            take(sensor.frames(frames.rows(row, end).select(sensor.bundle.tags.names).block()))
+            if not row % most:
+                block = frames.rows(row, row + most).select(sensor.bundle.tags.names).block()
+            first = row - row % most
+            end = min(max(queue[0][0], row + 1) if queue else len(frames), first + most)
+            take(sensor.frames(block.take(slice(row - first, end - first))))
             progress(min(row := end, len(frames)) / len(frames), "Replaying")
     return run
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from softsensor.engine.channel import OutputChannel
 from softsensor.engine.sensor import SensorEngine
+from softsensor.model.bundle import Bundle
 from softsensor.model.calculation import fill, program_of
 from softsensor.model.correction import GAINS
 from softsensor.model.output import OutputModel
@@ -32,13 +33,10 @@ Figures = dict[str, Any]
 class _Probe:
     """One revision of one output. It keeps its last answer."""
 
-    def __init__(
-        self, sensor: SensorEngine, index: int, channel: OutputChannel, last: Predictor | None
-    ) -> None:
+    def __init__(self, sensor: SensorEngine, index: int, channel: OutputChannel) -> None:
         tags, windows = sensor.bundle.tags, sensor.bundle.windows
         self.revision, self.model = channel.revision, channel.live.model
         self._windows, self._index = windows, index
-        self.predictor: Predictor = Predictor([self.model, sensor.bundle.outputs[index]], last)
         self._columns = _reported(self.model, tags, windows)
         self._names = [tags.names[column] for column in self._columns]
         self._widths = 2 * STEP * tags.column("scale")[self._columns]  # in the tags' own units
@@ -52,8 +50,10 @@ class _Probe:
     def _work_out(self, sensor: SensorEngine) -> Figures:
         stream, windows, count = sensor.stream, self._windows, len(self._columns)
         x = _steps(sensor.bundle.tags, stream.screen.state, self._columns)[:, windows.tag]
-        found = self.predictor.predict(np.full(len(x), max(sensor.clock, 0) + windows.reach), x)
-        live, (settled, trained) = found.values[:, 0], found.values[-1].tolist()
+        index, times = self._index, np.full(len(x), max(sensor.clock, 0) + windows.reach)
+        found = stream.predictor.predict(times, x, index)
+        live, settled = found.values[:, 0], found.values.item(-1)
+        trained = _trained(sensor.bundle).predict(times[-1:], x[-1:], index).values.item()
         if not abs(sensor.clock - self._std_at) < STD_SECONDS:
             placed = x[:-1] - found.in_regime[-1, 0] * self.model.state.correction.shift
             stds = _step_stds(self.model, placed, settled) / self._widths
@@ -137,6 +137,13 @@ def _variances(rows: Array, covariance: Array) -> Array:
 
 
 _probes: WeakKeyDictionary[OutputChannel, _Probe] = WeakKeyDictionary()
+_predictors: WeakKeyDictionary[Bundle, Predictor] = WeakKeyDictionary()
+
+
+def _trained(bundle: Bundle) -> Predictor:
+    if bundle not in _predictors:
+        _predictors[bundle] = Predictor(bundle.outputs)
+    return _predictors[bundle]
 
 
 def steady_state(sensor: SensorEngine) -> dict[str, Figures]:
@@ -149,7 +156,6 @@ def steady_state(sensor: SensorEngine) -> dict[str, Figures]:
     for index, (name, channel) in enumerate(sensor.channels.items()):
         probe = _probes.get(channel)
         if probe is None or probe.revision != channel.revision:
-            last = probe.predictor if probe else None
-            probe = _probes[channel] = _Probe(sensor, index, channel, last)
+            probe = _probes[channel] = _Probe(sensor, index, channel)
         found[name] = probe.figures(sensor)
     return found

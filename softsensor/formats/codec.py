@@ -41,14 +41,14 @@ def stored(name: str) -> Callable[[T], T]:
     return register
 
 
-def pack(record: object, link: Callable[[object], bytes | None] = lambda part: None) -> bytes:
+def pack(record: object, link: Callable[[object], bytes | None] | None = None) -> bytes:
     """Where `link` gives a key for a part of the record, the key is written in its place."""
 
-    def plain(part: object) -> object:
-        key = link(part)
+    def linked(part: object) -> object:
+        key = link(part)  # type: ignore[misc]
         return _to_plain(part) if key is None else msgpack.ExtType(0, key)
 
-    return msgpack.packb(record, default=plain, strict_types=True)
+    return msgpack.packb(record, default=linked if link else _to_plain, strict_types=True)
 
 
 def unpack(
@@ -78,14 +78,14 @@ def unpack(
 
 
 def _to_plain(item: Any) -> object:
+    if type(item) is tuple:
+        return list(item)
+    if name := _NAMES.get(type(item)):
+        return {_KIND: name} | {key: getattr(item, key) for key in RECORDS[name]}
     if isinstance(item, np.ndarray):
         return {_KIND: "array", "type": item.dtype.str, "shape": item.shape, "data": item.tobytes()}
     if isinstance(item, np.generic):
         return item.item()
-    if name := _NAMES.get(type(item)):
-        return {_KIND: name} | {key: getattr(item, key) for key in RECORDS[name]}
-    if type(item) is tuple:
-        return list(item)
     raise TypeError(f"{type(item).__name__} is not a stored class")
 
 

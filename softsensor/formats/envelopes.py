@@ -44,7 +44,8 @@ def read_bundle_file(data: bytes, source: str, kind: type) -> tuple[Any, str]:
             raise ValueError("its checksum does not match")
         if not isinstance(bundle := unpack(body, version), kind):
             raise ValueError("it holds something else")
-        pack(bundle)  # what can be read but not written again would stop every save
+        # These may hold anything, and what cannot be written again would stop every save.
+        pack((bundle.options, bundle.report))  # type: ignore[attr-defined]
     except MALFORMED as error:
         advice = "copy it again, or train a new one"
         raise BundleError(f"{source} is damaged ({error}); {advice}") from None

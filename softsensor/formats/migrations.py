@@ -57,6 +57,7 @@ def _from_1(record: Record) -> Any:
         case "prior":
             old["bounds"] = None
         case "weights":
+            old["triangle"] = old.pop("covariance")[np.tri(len(old["mean"]), dtype=bool)]
             old["unbounded"] = None
         case "member":
             old["clips"] = None
@@ -72,8 +73,8 @@ def _from_1(record: Record) -> Any:
             del old["changes_from"]
             old |= {"trained_row": None, "results": (), "screened": False}
         case "stream":
-            columns = np.frombuffer(old["screen"], "<f8").reshape(-1, len(_SCREEN_1)).T
-            old |= {"screen": dict(zip(_SCREEN_1, columns, strict=True)), "resume_from": {}}
+            columns = np.frombuffer(old["screen"], "<f8").reshape(-1, len(_SCREEN_1))
+            old |= {"screen": (" ".join(_SCREEN_1), columns), "resume_from": {}}
         case "timeline":
             start, frames = old.pop("before_leap"), old.pop("since_leap")
             leaps = [

@@ -4,6 +4,7 @@ In numpy such a loop costs about a microsecond a step however small the block, a
 takes some two hundred steps. Compiled loops do no bounds checks, so callers fix the shapes.
 """
 
+import dis
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,7 +23,10 @@ R = TypeVar("R")
 def compiled(function: Callable[P, R]) -> Callable[P, R]:
     # Reordering sums lets them use vector instructions. The other fast-math flags break NaN.
     fastmath = {"reassoc", "contract"}
-    flags = {"fastmath": fastmath, "error_model": "numpy", "nogil": True, "forceinline": True}
+    flags = {"fastmath": fastmath, "error_model": "numpy", "nogil": True}
+    # Inlining a function of several loops gains nothing, and takes seconds to compile.
+    loops = sum(step.opname == "FOR_ITER" for step in dis.get_instructions(function))
+    flags |= {"forceinline": loops < 2, "no_cfunc_wrapper": True}
     dispatcher = numba.njit(**flags)(function)  # type: ignore[call-overload]
     with suppress(RuntimeError):  # a read-only install with no home folder has nowhere to cache
         dispatcher._cache = _Cache(function)

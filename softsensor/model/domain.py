@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from softsensor.formats.codec import stored
+from softsensor.model.compiled import compiled
 from softsensor.model.windows import Indices
 from softsensor.tables import Array
 
@@ -17,6 +18,7 @@ SLACK = 0.02
 USUAL_NOVELTY, UNFAMILIAR_NOVELTY = 20.0, 60.0  # squared Mahalanobis distances
 FAR = 0.4  # of the known range; further beyond it lies another operating point
 MOST_OUTWEIGHED = 40  # a lab in a new pattern counts for at least one in this many
+_ONE = np.ones(1)
 
 
 @stored("domain")
@@ -34,35 +36,58 @@ class ApplicabilityDomain:
 
     def including(self, features: Array, shifted: Array) -> "ApplicabilityDomain":
         """With one more lab. The range is of shifted features, and the pattern of raw ones."""
-        lifted, moments = np.concatenate([[1.0], features[self.columns]]), self.moments
-        # However long the history, a few labs in a new pattern must make it familiar.
-        weight = 1.0
-        if (
-            moments[0, 0] > MOST_OUTWEIGHED
-            and lifted @ self._form @ lifted > UNFAMILIAR_NOVELTY / 2
-        ):
-            weight = moments[0, 0] / MOST_OUTWEIGHED
+        lifted, moments = np.concatenate([_ONE, features[self.columns]]), self.moments
+        weight = _weight(moments, lifted)
         low, high = np.minimum(self.low, shifted), np.maximum(self.high, shifted)
         return ApplicabilityDomain(
-            low, high, self.columns, moments + np.outer(weight * lifted, lifted)
+            low, high, self.columns, moments + weight * lifted * lifted[:, None]
         )
 
     def excess(self, x: Array) -> Array:
         """By how much each feature lies far outside the known range."""
-        return np.maximum(np.maximum(self.low - x, x - self.high) - FAR * (self.high - self.low), 0)
-
-    @cached_property
-    def _form(self) -> Array:
-        moments = self.moments / self.moments[0, 0]
-        moments.flat[len(moments) + 1 :: len(moments) + 1] += SLACK
-        return np.linalg.inv(moments)
+        return _excess(self.low, self.high, x)
 
     @cached_property
     def novelty(self) -> tuple[np.ndarray, Array]:
         """Columns and M, padded to WATCHED: [1, x] M [1, x]' is 1 + the squared Mahalanobis
         distance of x from the labs."""
-        size = len(self.moments)
-        columns, form = np.zeros(WATCHED, np.uint32), np.zeros((WATCHED + 1,) * 2)
-        columns[: size - 1] = self.columns
-        form[:size, :size] = self._form
-        return columns, form
+        columns = np.zeros(WATCHED, np.uint32)
+        columns[: len(self.columns)] = self.columns
+        return columns, _form(self.moments)
+
+
+@compiled
+def _excess(low: Array, high: Array, x: Array) -> Array:
+    out = np.empty(len(x))
+    for f in range(len(x)):
+        out[f] = max(max(low[f] - x[f], x[f] - high[f]) - FAR * (high[f] - low[f]), 0.0)
+    return out
+
+
+@compiled
+def _form(moments: Array) -> Array:
+    """The inverse of the mean moments, by Gauss-Jordan steps; they are positive definite."""
+    size, form = len(moments), np.zeros((WATCHED + 1, WATCHED + 1))
+    for a in range(size):
+        for b in range(size):
+            form[a, b] = moments[a, b] / moments[0, 0] + (SLACK if 0 < a == b else 0.0)
+    for k in range(size):
+        pivot, form[k, k] = form[k, k], 1.0
+        for b in range(size):
+            form[k, b] /= pivot
+        for a in range(size):
+            if a != k:
+                factor, form[a, k] = form[a, k], 0.0
+                for b in range(size):
+                    form[a, b] -= factor * form[k, b]
+    return form
+
+
+@compiled
+def _weight(moments: Array, lifted: Array) -> float:
+    """However long the history, a few labs in a new pattern must make it familiar."""
+    form, novelty = _form(moments), 0.0
+    for a in range(len(lifted)):
+        for b in range(len(lifted)):
+            novelty += lifted[a] * form[a, b] * lifted[b]
+    return max(moments[0, 0] / MOST_OUTWEIGHED, 1.0) if novelty > UNFAMILIAR_NOVELTY / 2 else 1.0

@@ -37,13 +37,10 @@ class Grades:
     def of(self, id: int) -> Grade:
         return self.known.get(id) or Grade(0.0, self.spread**2, 0, False)
 
-    def each(self, ids: Array) -> Array:
-        """The fields of `Grade`, with one column for each of these ids."""
-        ids = np.rint(ids)
-        if (ids == ids[0]).all():
-            return np.repeat(np.array(self.of(int(ids[0])), float)[:, None], len(ids), axis=1)
-        distinct, where = np.unique(ids, return_inverse=True)
-        return np.array([self.of(int(id)) for id in distinct], float)[where].T
+    def table(self, rows: int) -> Array:
+        """An id and the fields of `Grade` in each row. The first stands for any other grade."""
+        known = [(id, *each) for id, each in self.known.items()]
+        return np.array([(-1, *self.of(-1))] * (rows - len(known)) + known, float)
 
     def having(self, id: int, grade: Grade) -> "Grades":
         others = [each for each in self.known.items() if each[0] != id][1 - MOST_GRADES :]

@@ -15,13 +15,13 @@ LOG2_E = float(np.log2(np.e))
 # Below 2 to this power, `decay` gives 0. Products of smaller numbers would be subnormal, and slow.
 LEAST_POWER = -400.0
 # (2^f - 1) / f for |f| <= 1/2, highest power first, through Chebyshev's points.
-_NODES = 0.5 * np.cos(np.pi * (np.arange(9) + 0.5) / 9)
-SERIES = tuple(np.polyfit(_NODES, np.expm1(_NODES / LOG2_E) / _NODES, 8).tolist())
+_NODES = 0.5 * np.cos(np.pi * (np.arange(8) + 0.5) / 8)
+SERIES = tuple(np.polyfit(_NODES, np.expm1(_NODES / LOG2_E) / _NODES, 7).tolist())
 
 
 @compiled
 def decay(q: float) -> float:
-    """exp(q) for q that is not far above 0, as 2^k 2^f, to a relative error of 1e-13.
+    """exp(q) for q that is not far above 0, as 2^k 2^f, to a relative error of 2e-12.
 
     A loop that calls the C library's exp takes one number at a time. This has no call and no
     branch, so a loop around it uses vector instructions.

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from softsensor.formats.codec import pack, stored
+from softsensor.formats.codec import stored
 from softsensor.model.compiled import compiled
 from softsensor.model.kernels import KERNELS, Kernel, activate
 from softsensor.model.windows import Indices
@@ -41,7 +41,10 @@ class Layer:
     @cached_property
     def key(self) -> bytes:
         """Equal for equal layers, so that one shared by several outputs is computed once."""
-        return hashlib.sha256(pack(self)).digest()
+        arrays = (*self.entries(), self.centres, self.widths)
+        return hashlib.sha256(
+            b"".join([self.kernel.encode(), *(x.tobytes() for x in arrays)])
+        ).digest()
 
     def scaled(self, x: Array) -> Array:
         """(rows, features) to the space of the centres."""
@@ -57,16 +60,19 @@ class Layer:
 
     def projection(self) -> Array:
         """P with [1, |u|^2, u] @ P = -r^2 / 2, for the scaled input u."""
-        rows = [-0.5 * (self.centres**2).sum(axis=1), np.full(len(self), -0.5), *self.centres.T]
-        return np.array(rows) / self.widths**2
+        rows: list[Any] = [
+            [-0.5 * (self.centres**2).sum(axis=1), np.full(len(self), -0.5)],
+            self.centres.T,
+        ]
+        return np.concatenate(rows) / self.widths**2
 
     @cached_property
-    def _alone(self) -> "Stack":
+    def alone(self) -> "Stack":
         return Stack([self])
 
     def activations(self, x: Array) -> Array:
         """(rows, features) to (rows, units)."""
-        stack = self._alone
+        stack = self.alone
         stack.check(x.shape[1])
         out, x = np.empty((len(self), len(x))), np.array(x.T, float, order="C")
         evaluate(stack.layers[0], stack.entries, stack.projections, x, out)
@@ -91,7 +97,9 @@ class Stack:
         self.layers, last, offset = np.zeros(len(layers), LAYER), 0, 0
         entries, projections = [np.zeros(0, ENTRY)], [np.zeros(0)]
         for k, layer in enumerate(layers):
-            entries.append(np.rec.fromarrays(layer.entries(), dtype=ENTRY))
+            columns = layer.entries()
+            entries.append(own := np.empty(len(columns[0]), ENTRY))
+            own["feature"], own["input"], own["factor"] = columns
             projections.append(layer.projection().T.ravel())
             first, last = last, last + len(entries[-1])
             sizes = len(layer.scales), len(layer)

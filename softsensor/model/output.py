@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from softsensor.formats.codec import stored
+from softsensor.model.compiled import compiled
 from softsensor.model.correction import GAINS
 from softsensor.model.imputation import variance_by_tag
 from softsensor.model.member import Member
@@ -20,11 +21,13 @@ from softsensor.model.state import ModelState, mix
 from softsensor.model.structure import Structure
 from softsensor.model.transform import inverse_transform
 from softsensor.model.updater import Updater
-from softsensor.model.windows import Windows
+from softsensor.model.windows import Indices, Windows
 from softsensor.tables import Array
 
 NEAR_ZERO = 1.5  # deviations; labs that come this close to zero from above set a floor there
 OVERCONFIDENCE = 1.5  # of a posterior whose prior was tuned on the same labs, in simulations
+# Cached properties that follow the state.
+_LEARNED = ("shares", "sensitivity", "usual_error", "error_within_composites")
 
 
 @stored("output_model")
@@ -123,7 +126,16 @@ class OutputModel:
         """Learn labs in order, each predicted first."""
         updater = Updater(self)
         errors = updater.learn(samples)
-        return UpdateResult(replace(self, state=updater.state()), np.array(errors), updater.keys)
+        return UpdateResult(self._with(updater.state()), np.array(errors), updater.keys)
+
+    def _with(self, state: ModelState) -> "OutputModel":
+        """As `replace`, without checking again what has not changed."""
+        model = object.__new__(OutputModel)
+        kept = {name: value for name, value in vars(self).items() if name not in _LEARNED}
+        vars(model).update(kept, state=state)
+        if not len(self.past_errors):
+            vars(model).pop("tolerance", None)
+        return model
 
     def relearn(self, before: Samples, after: Samples) -> "UpdateResult":
         """The model as if it had been given the labs `after` in place of those `before`.
@@ -152,15 +164,12 @@ class OutputModel:
 
     def dependence(self, windows: Windows) -> Array:
         """`sensitivity`, raised for tags that the weights have since come to rely on."""
-        moved = np.zeros(len(windows))
-        for k in np.flatnonzero(self.shares):
-            member = self.members[k]
-            change = member.linear_weights(self.state.weights[k].mean - self.anchors[k])
-            straight = np.isinf(member.limits[1])
-            moved[member.linear[straight]] += self.shares[k] * self._unit(member) * change[straight]
-        moved += self.state.correction.mean[GAINS:] @ self.gain_inputs
-        lasting = np.abs(np.bincount(windows.tag, moved))
-        found = self.sensitivity + np.abs(moved) * (lasting > 2 * self.tolerance)[windows.tag]
+        state, moved = self.state, self.state.correction.mean[GAINS:] @ self.gain_inputs
+        for k, share in enumerate(self.shares.tolist()):
+            if share:
+                member, change = self.members[k], state.weights[k].mean - self.anchors[k]
+                member.add_slopes(change, share * self._unit(member), moved)
+        found = _raised(self.sensitivity, moved, windows.tag, 2 * self.tolerance)
         if grades := self.state.grades:  # for a grade that is not known
             spread = np.std([each.bias for each in grades.known.values()] or 0.0)
             size = spread * self.structure.slope(self.state.centre)
@@ -210,3 +219,14 @@ class UpdateResult:
     model: OutputModel
     errors: Array  # of each lab, before it was learned
     keys: list[int]  # of the labs learned, which may include some that were held before
+
+
+@compiled
+def _raised(sensitivity: Array, moved: Array, tag: Indices, least: float) -> Array:
+    """Only for tags whose settled gain has moved by more than `least`."""
+    lasting, out = np.zeros(tag.max() + 1), sensitivity.copy()
+    for f in range(len(tag)):
+        lasting[tag[f]] += moved[f]
+    for f in range(len(tag)):
+        out[f] += abs(moved[f]) if abs(lasting[tag[f]]) > least else 0.0
+    return out

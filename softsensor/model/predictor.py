@@ -10,8 +10,9 @@ from softsensor.model.correction import BIAS, GAINS, MOST_GAINS, REGIME
 from softsensor.model.grades import Grade
 from softsensor.model.kernels import decay
 from softsensor.model.layer import Stack, evaluate
-from softsensor.model.member import Member
+from softsensor.model.member import multiplied
 from softsensor.model.output import OutputModel
+from softsensor.model.rls import BIASES
 from softsensor.model.transform import inverse_transform
 from softsensor.tables import Array
 
@@ -21,29 +22,27 @@ TILE_ROWS = 256  # worked out at once: few enough for a layer to stay in a core'
 MEMBER = np.dtype(
     [
         *((name, np.int64) for name in ("output", "layer", "first", "last")),
-        ("share", float), ("time", float), ("rates", float, 4), ("biases", float, 3),
-        ("drift_variance", float, 3), ("transform", float, 6), ("ar1", float),
-        ("until", float),
+        ("rates", float, 4), ("drift_variance", float, 3), ("transform", float, 6),
+        ("drifts", np.bool_), ("share", float), ("biases", float, 3),
     ]
 )  # fmt: skip
-
-
-# An output's correction. Its weights and covariance are padded to one size.
-SIZE = GAINS + MOST_GAINS
-CORRECTION = np.dtype(
-    [
-        ("gains", np.int64),
-        ("is_idle", np.bool_),
-        ("until", float),
-        ("seen_at", float),
-        ("shown_for", float),
-        ("change", float, SIZE),
-        ("mean", float, SIZE),
-        ("covariance", float, (SIZE, SIZE)),
-    ]
+# Each term is its feature, held between `low` and `high`, less `middle`.
+TERM = np.dtype(
+    [("column", np.uint64), *((x, float) for x in ("low", "high", "middle", "steady", "drifting"))]
 )
+
+# An output's state. The weights and covariance of its correction are padded to one size.
+SIZE = GAINS + MOST_GAINS
+STATE = np.dtype(
+    [
+        ("time", float), ("until", float), ("ar1", float), ("fixed_gains", np.bool_),
+        ("grade", np.int64), ("grade_slope", float), ("is_idle", np.bool_), ("gains", np.int64),
+        ("seen_at", float), ("shown_for", float),
+        ("change", float, SIZE), ("mean", float, SIZE), ("covariance", float, (SIZE, SIZE)),
+    ]
+)  # fmt: skip
 LOW, HIGH, SHIFT, GATE = range(4)  # the rows of each output's table of features; then gain inputs
-_NO_GRADES = np.zeros((0, 0, 0))
+VALUE, VARIANCE, CORRECTION_VARIANCE, IN_REGIME, NEW_GRADE = range(5)
 
 
 class Estimates(NamedTuple):
@@ -55,110 +54,184 @@ class Estimates(NamedTuple):
     in_regime: Array  # 1 at the new operating point, or else 0
 
 
-class Predictor:
-    """Predicting changes nothing. Make a new predictor when a model has learned."""
+class _Layout:
+    """All that learning leaves as it is."""
 
-    def __init__(
-        self,
-        models: Sequence[OutputModel],
-        previous: "Predictor | None" = None,
-        until: Sequence[float] | None = None,
-    ) -> None:
-        """`previous` lends its hidden layers, if they are the same. For each output, nothing fades
-        after the time `until`."""
-        until = until or [np.inf] * len(models)
-        self._graded = [(o, each) for o, each in enumerate(models) if each.state.grades]
-        active = [
-            (o, model, k) for o, model in enumerate(models) for k in model.shares.nonzero()[0]
-        ]
-        layers = {m.key: m for _, model, k in active if (m := model.members[k].layer)}
-        self._keys: list[bytes] = list(layers)
-        reusable = previous and previous._keys == self._keys
-        self._stack: Stack = previous._stack if previous and reusable else Stack([*layers.values()])
-        self._outputs, self._features = len(models), len(models[0].sensitivity)
-        self._stack.check(self._features)
-        active.sort(key=lambda each: self._place(each[1].members[each[2]]))
-        self._hidden = np.zeros((len(active), 2, self._stack.units))
-        rows, columns, weights, first = [], [], [], 0
-        for row, (output, model, k) in enumerate(active):
-            member = model.members[k]
-            linear, hidden, biases = member.split(model.state.weights[k].mean)
-            self._hidden[row, :, : hidden.shape[1]] = hidden
-            columns.append(member.linear)
-            weights.append(np.vstack([linear, member.limits]))
-            place = (self._place(member), first)
-            first += len(member.linear)
-            rates = member.rates * (not model.state.fixed_gains, 1, 1, 1)
-            timing = (model.shares[k], model.state.time, rates)
-            ar1 = model.state.ar1.correction if member.drifts else 0.0
-            numbers = (biases, model.drift_variance[k], member.transform.numbers, ar1)
-            rows.append((output, *place, first, *timing, *numbers, until[output]))
-        self._members = np.array(rows, MEMBER)
-        self._columns = np.concatenate(columns).astype(np.uint32)
-        self._linear = np.ascontiguousarray(np.concatenate(weights, axis=1))
-        gains = max(len(m.gain_inputs) * (not m.state.correction.is_idle) for m in models)
-        self._corrections = np.zeros(len(models), CORRECTION)
-        self._corrections["until"] = until
-        self._tables = np.zeros((len(models), GATE + 1 + gains, self._features + 1))
-        for model, record, table in zip(models, self._corrections, self._tables, strict=True):
-            correction, size = model.state.correction, len(model.state.correction.mean)
-            table[LOW : HIGH + 1, 1:], record["is_idle"] = model.bounds, correction.is_idle
-            if not correction.is_idle:
-                record["gains"], record["mean"][:size] = size - GAINS, correction.mean
-                record["change"][:size] = correction.mean - correction.before
-                record["change"][REGIME] = 0  # the tags themselves say when that is over
-                record["seen_at"] = correction.seen_at
-                record["shown_for"] = max(correction.seen_at - correction.changed_at, 1e-9)
-                record["covariance"][:size, :size] = correction.covariance
-                table[SHIFT, 1:], table[GATE] = correction.shift, model.gate(correction.shift)
-                table[GATE + 1 :, 1:][: size - GAINS] = model.gain_inputs
-
-    def _place(self, member: Member) -> int:
-        return self._keys.index(member.layer.key) if member.layer else -1
-
-    def predict(self, times: Array, x: Array) -> Estimates:
-        if x.shape != (len(times), self._features):
-            raise ValueError(f"expected {len(times)} rows of {self._features} features")
-        out = np.empty((4, len(x), self._outputs))
-        stack, grades = self._stack, self.grades(x) if self._graded else _NO_GRADES
-        for first in range(0, len(x), TILE_ROWS):
-            _predict(
-                stack.layers, stack.entries, stack.projections,
-                self._members, self._columns, self._linear, self._hidden,
-                self._corrections, self._tables, grades,
-                times, np.ascontiguousarray(x[first : first + TILE_ROWS].T, float), first, out,
+    def __init__(self, models: Sequence[OutputModel]) -> None:
+        self.owners = [(model.members, model.bounds, model.drift_variance) for model in models]
+        each = [(o, k, x) for o, model in enumerate(models) for k, x in enumerate(model.members)]
+        layers = {x.layer.key: x.layer for *_, x in each if x.layer}
+        places = {key: place for place, key in enumerate(layers)}
+        self.stack, self.rows = Stack([*layers.values()]), dict[tuple[int, int], int]()
+        self.stack.check(len(models[0].structure.free))
+        each.sort(key=lambda item: places[item[2].layer.key] if item[2].layer else -1)
+        self.members, first = np.zeros(len(each), MEMBER), 0
+        self.terms = np.zeros(sum(len(x.linear) for *_, x in each), TERM)
+        for row, (o, k, member) in enumerate(each):
+            own = self.terms[first : (last := first + len(member.linear))]
+            own["column"], (own["low"], own["high"], own["middle"]) = member.linear, member.limits
+            self.members[row] = (
+                o, places[member.layer.key] if member.layer else -1, first, last, member.rates,
+                models[o].drift_variance[k], member.transform.numbers, member.drifts, 0, 0,
             )  # fmt: skip
-        for o, model in self._graded:
-            out[1, :, o] += grades[1, o] * model.structure.slope(model.state.centre) ** 2
-        return Estimates(*out)
+            self.rows[o, k], first = row, last
 
-    def grades(self, x: Array) -> Array:
-        """(fields of `Grade`, outputs, rows)."""
-        found = np.ones((len(Grade._fields), self._outputs, len(x)))
-        found[:2] = 0
-        for o, model in self._graded:
-            found[:, o] = model.state.grades.each(x[:, model.structure.grade])  # type: ignore[union-attr]
-        return found
+    def fits(self, models: Sequence[OutputModel]) -> bool:
+        return len(models) == len(self.owners) and all(
+            model.members is members and model.bounds is bounds and model.drift_variance is drift
+            for model, (members, bounds, drift) in zip(models, self.owners, strict=True)
+        )
+
+
+class Predictor:
+    """Predicting changes nothing. Call `serve` when a model has learned."""
+
+    def __init__(self, models: Sequence[OutputModel]) -> None:
+        self.models, self._until = list(models), [np.inf] * len(models)
+        self._lay_out()
+
+    def _lay_out(self) -> None:
+        models, features = self.models, len(self.models[0].structure.free)
+        self._layout = layout = _Layout(models)
+        self._hidden = np.zeros((len(layout.members), 2, layout.stack.units))
+        self._states = np.zeros(len(models), STATE)
+        gains = max(len(x.gain_inputs) * (not x.state.correction.is_idle) for x in models)
+        self._tables = np.zeros((len(models), GATE + 1 + gains, features + 1))
+        grades = max(len(x.state.grades.known) + 1 if x.state.grades else 0 for x in models)
+        self._grades = np.zeros((len(models), grades, 1 + len(Grade._fields)))
+        # The first arguments of `estimate`.
+        self.parts = (
+            layout.stack.layers, layout.stack.entries, layout.stack.projections, layout.members,
+            layout.terms, self._hidden, self._states, self._tables, self._grades,
+        )  # fmt: skip
+        for index, model in enumerate(models):
+            self._tables[index, LOW : HIGH + 1, 1:] = model.bounds
+            self._load(index)
+
+    def serve(self, index: int, model: OutputModel, until: float = np.inf) -> None:
+        """Put this model in an output's place. Nothing in it fades after the time `until`."""
+        if model is self.models[index] and until == self._until[index]:
+            return
+        self.models[index], self._until[index], state = model, until, model.state
+        gains = 0 if state.correction.is_idle else len(model.gain_inputs)
+        grades = len(state.grades.known) + 1 if state.grades else 0
+        has_room = GATE + gains < self._tables.shape[1] and grades <= self._grades.shape[1]
+        if has_room and self._layout.fits(self.models):
+            self._load(index)
+        else:
+            self._lay_out()
+
+    def _load(self, index: int) -> None:
+        model, layout = self.models[index], self._layout
+        state, correction = model.state, model.state.correction
+        for k, (member, share) in enumerate(zip(model.members, model.shares.tolist(), strict=True)):
+            row, mean = layout.rows[index, k], state.weights[k].mean
+            _load(layout.members, layout.terms, self._hidden, row, share, mean, *member.matrices)
+        grade = model.structure.grade if state.grades else -1
+        numbers = state.time, self._until[index], state.ar1.correction, state.fixed_gains, grade
+        _note(
+            self._states, index, *numbers, model.structure.slope(state.centre), correction.is_idle
+        )
+        if state.grades:
+            self._grades[index] = state.grades.table(self._grades.shape[1])
+        record, table, size = self._states[index], self._tables[index], len(correction.mean)
+        if correction.is_idle:
+            table[SHIFT : GATE + 1] = 0
+            return
+        record["gains"], record["mean"][:size] = size - GAINS, correction.mean
+        record["change"][:size] = correction.mean - correction.before
+        record["change"][REGIME] = 0  # the tags themselves say when that is over
+        record["seen_at"] = correction.seen_at
+        record["shown_for"] = max(correction.seen_at - correction.changed_at, 1e-9)
+        record["covariance"][:size, :size] = correction.covariance
+        table[SHIFT, 1:], table[GATE] = correction.shift, model.gate(correction.shift)
+        table[GATE + 1 :, 1:][: size - GAINS] = model.gain_inputs
+
+    def predict(self, times: Array, x: Array, only: int | None = None) -> Estimates:
+        """With `only`, the result has just that output."""
+        if x.shape != (len(times), features := self._tables.shape[2] - 1):
+            raise ValueError(f"expected {len(times)} rows of {features} features")
+        out = np.empty((len(Estimates._fields), len(x), len(self.models)))
+        parts, members = self.parts, self._layout.members
+        if only is not None:
+            members = members.copy()
+            members["share"] *= members["output"] == only
+            parts = *parts[:3], members, *parts[4:]
+        _predict(parts, np.ascontiguousarray(times, float), np.ascontiguousarray(x, float), out)
+        return Estimates(*(out if only is None else out[:, :, only : only + 1]))
 
 
 @compiled
-def _predict(
-    layers: Any, entries: Any, projections: Array,
-    members: Any, columns: np.ndarray, linear: Array, hidden: Array,
-    corrections: Any, tables: Array, grades: Array,
-    times: Array, features: Array, first: int, out: Array,
+def _note(
+    states: Any, index: int, time: float, until: float, ar1: float, fixed_gains: bool,
+    grade: int, grade_slope: float, is_idle: bool,
 ) -> None:  # fmt: skip
-    """Members come in the order of their layers, so each layer is worked out once."""
-    rows, outputs, current = features.shape[1], out.shape[2], -1
+    state = states[index]
+    state.time, state.until, state.ar1, state.fixed_gains = time, until, ar1, fixed_gains
+    state.grade, state.grade_slope, state.is_idle = grade, grade_slope, is_idle
+
+
+@compiled
+def _load(
+    members: Any, terms: Any, hidden: Array, row: int, share: float, mean: Array,
+    mixing: Array, whitener: Array,
+) -> None:  # fmt: skip
+    """Turn a member's weights into those on its features and on its raw units."""
+    member = members[row]
+    member.share, parts = share, 2 if member.drifts else 1
+    count = (len(mean) - BIASES) // parts
+    linear = mixing.shape[1] if len(mixing) else member.last - member.first
+    for k in range(BIASES):
+        member.biases[k] = mean[len(mean) - BIASES + k]
+    for part in range(parts if share else 0):
+        own = mean[part * count : (part + 1) * count]
+        on_features, on_units = multiplied(mixing, own[:linear]), multiplied(whitener, own[linear:])
+        for u in range(len(on_units)):
+            hidden[row, part, u] = on_units[u]
+        for c in range(len(on_features)):
+            if part:
+                terms[member.first + c].drifting = on_features[c]
+            else:
+                terms[member.first + c].steady = on_features[c]
+
+
+@compiled
+def _predict(parts: Any, times: Array, x: Array, out: Array) -> None:
+    for first in range(0, len(x), TILE_ROWS):
+        features = np.empty((x.shape[1], min(len(x) - first, TILE_ROWS)))
+        for i in range(features.shape[1]):
+            for f in range(len(features)):
+                features[f, i] = x[first + i, f]
+        found = estimate(*parts, times[first:], features)  # type: ignore[call-arg]
+        for part in range(len(out)):
+            for o in range(found.shape[1]):
+                for i in range(found.shape[2]):
+                    out[part, first + i, o] = found[part, o, i]
+
+
+@compiled
+def estimate(
+    layers: Any, entries: Any, projections: Array, members: Any, terms: Any, hidden: Array,
+    states: Any, tables: Array, grades: Array, times: Array, features: Array,
+) -> Array:  # fmt: skip
+    """From (features, rows) to (VALUE to NEW_GRADE, outputs, rows).
+
+    Members come in the order of their layers, so each layer is worked out once.
+    """
+    rows, outputs, current = features.shape[1], len(states), -1
     units = np.zeros((hidden.shape[2], rows))
-    sums, mixed = np.zeros((2, rows)), np.zeros((4, outputs, rows))
+    sums, mixed = np.zeros((2, rows)), np.zeros((NEW_GRADE + 1, outputs, rows))
     shares, altered = np.zeros(outputs), _altered(tables, features)
+    biases = _grade_biases(states, grades, features, mixed)
     x, source = features, -1  # the output whose own features x holds, if they differ
     for m in range(len(members)):
         member = members[m]
-        wanted = member.output if altered[member.output] else -1
+        if not member.share:
+            continue
+        o = member.output
+        wanted = o if altered[o] else -1
         if wanted != source:
-            x = features if wanted < 0 else _placed(tables[wanted], features, mixed[3, wanted])
+            x = features if wanted < 0 else _placed(tables[o], features, mixed[IN_REGIME, o])
         if member.layer > current or (wanted != source and current >= 0):
             current = member.layer
             evaluate(layers[current], entries, projections, x, units)
@@ -168,24 +241,39 @@ def _predict(
         else:
             sums.fill(0.0)
         for c in range(member.first, member.last):
-            column, steady, drifting = columns[c], linear[0, c], linear[1, c]
-            low, high, middle = linear[2, c], linear[3, c], linear[4, c]
+            term = terms[c]
+            column, low, high, middle = term.column, term.low, term.high, term.middle
+            steady, drifting = term.steady, term.drifting
             for i in range(rows):
-                term = min(max(x[column, i], low), high) - middle
-                sums[0, i] += term * steady
-                sums[1, i] += term * drifting
-        for i in range(rows if len(grades) else 0):
-            sums[0, i] += grades[0, member.output, first + i] / member.transform[1]
-        shares[member.output] += member.share
-        _mix_in(member, times[first:], sums, shares[member.output], mixed)
+                seen = min(max(x[column, i], low), high) - middle
+                sums[0, i] += seen * steady
+                sums[1, i] += seen * drifting
+        for i in range(rows if len(biases) else 0):
+            sums[0, i] += biases[o, i] / member.transform[1]
+        shares[o] += member.share
+        _mix_in(member, states[o], times, sums, shares[o], mixed)
     for o in range(outputs):
-        if not corrections[o].is_idle:
-            x = _placed(tables[o], features, mixed[3, o]) if altered[o] else features
-            _correct(corrections[o], tables[o], times[first:], x, mixed[:, o])
-    for part in range(4):
-        for o in range(outputs):
-            for i in range(rows):
-                out[part, first + i, o] = mixed[part, o, i]
+        if not states[o].is_idle:
+            x = _placed(tables[o], features, mixed[IN_REGIME, o]) if altered[o] else features
+            _correct(states[o], tables[o], times, x, mixed[:, o])
+    return mixed
+
+
+@compiled
+def _grade_biases(states: Any, grades: Array, x: Array, mixed: Array) -> Array:
+    """(outputs, rows), or no outputs if none has grades. It adds their variance to `mixed`."""
+    biases = np.zeros((len(states) if grades.shape[1] else 0, x.shape[1]))
+    for o in range(len(biases)):
+        state, known, k = states[o], grades[o], 0
+        for i in range(x.shape[1] if state.grade >= 0 else 0):
+            id = np.rint(x[state.grade, i])
+            if known[k, 0] != id:
+                k = len(known) - 1
+                while k and known[k, 0] != id:
+                    k -= 1
+            biases[o, i], mixed[NEW_GRADE, o, i] = known[k, 1], 1 - known[k, 4]
+            mixed[VARIANCE, o, i] += known[k, 2] * state.grade_slope**2
+    return biases
 
 
 @compiled
@@ -251,15 +339,16 @@ def _correct(correction: Any, table: Array, times: Array, x: Array, mixed: Array
 
 
 @compiled
-def _mix_in(member: Any, times: Array, sums: Array, total: float, mixed: Array) -> None:
+def _mix_in(member: Any, state: Any, times: Array, sums: Array, total: float, mixed: Array) -> None:
     """Add a member to its output's value and variance. `sums` has its steady and drifting part."""
     rates, biases, drift_variance = member.rates, member.biases, member.drift_variance
     o, share, rows = member.output, member.share, sums.shape[1]
+    drift, ar1 = 0.0 if state.fixed_gains else rates[0], state.ar1 if member.drifts else 0.0
     for i in range(rows):
-        age = abs(min(times[i], member.until) - member.time)
-        kept, fast, slow = decay(-rates[0] * age), decay(-rates[1] * age), decay(-rates[2] * age)
+        age = abs(min(times[i], state.until) - state.time)
+        kept, fast, slow = decay(-drift * age), decay(-rates[1] * age), decay(-rates[2] * age)
         sums[0, i] += kept * sums[1, i] + fast * biases[0] + slow * biases[1] + biases[2]
-        sums[1, i] = slow * member.ar1  # it fades as the slow bias does
+        sums[1, i] = slow * ar1  # it fades as the slow bias does
         mixed[1, o, i] += share * (
             drift_variance[0] * (1 - kept**2)
             + drift_variance[1] * (1 - fast**2)

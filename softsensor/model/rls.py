@@ -37,11 +37,11 @@ class Weights:
     """`learn` changes the arrays in place, so copy first what must be kept."""
 
     mean: Array
-    covariance: Array
+    triangle: Array  # the covariance's lower triangle, row by row
     unbounded: Array | None = None  # the mean that the labs alone give, if the prior has bounds
 
     def __post_init__(self) -> None:
-        if self.covariance.shape != (len(self.mean),) * 2:
+        if self.triangle.shape != (len(self.mean) * (len(self.mean) + 1) // 2,):
             raise ValueError("the weights and their covariance differ in size")
 
     @classmethod
@@ -50,9 +50,14 @@ class Weights:
 
     @classmethod
     def within(cls, prior: Prior, mean: Array, covariance: Array) -> "Weights":
+        triangle = covariance[np.tri(len(mean), dtype=bool)]
         if prior.bounds is None:
-            return cls(mean, covariance)
-        return cls(prior.bounds.project(mean, covariance).copy(), covariance, mean)
+            return cls(mean, triangle)
+        return cls(prior.bounds.project(mean, covariance).copy(), triangle, mean)
+
+    @property
+    def covariance(self) -> Array:
+        return _square(self.triangle, len(self.mean))
 
     @property
     def estimate(self) -> Array:
@@ -60,7 +65,7 @@ class Weights:
 
     def copy(self) -> "Weights":
         unbounded = None if self.unbounded is None else self.unbounded.copy()
-        return Weights(self.mean.copy(), self.covariance.copy(), unbounded)
+        return Weights(self.mean.copy(), self.triangle.copy(), unbounded)
 
     def predict(self, prior: Prior, phi: Array, elapsed: float) -> float:
         return _predict(self.mean, prior.rate, phi, elapsed)
@@ -77,7 +82,7 @@ class Weights:
         """`censored` is -1 if the truth is below y and 1 if above. An error far beyond both
         `usual_error` and the filter's own expectation counts as if the lab were noisier."""
         _learn(
-            self.estimate, self.covariance, prior.variance, prior.rate, prior.noise,
+            self.estimate, self.triangle, prior.variance, prior.rate, prior.noise,
             prior.forgetting, phi, elapsed, y, censored, usual_error,
         )  # fmt: skip
         if prior.bounds:
@@ -92,12 +97,14 @@ class Weights:
         if p[rest, own].any():
             block -= p[own, rest] @ np.linalg.lstsq(p[rest, rest], p[rest, own], rcond=1e-10)[0]
             block, p[rest, own], p[own, rest] = (block + block.T) / 2, 0, 0
+        block = block[np.tri(BIASES, dtype=bool)]
         _learn(
             self.mean[own], block, prior.variance[own], prior.rate[own], prior.noise,
             prior.forgetting, phi[own], elapsed, y - float(phi[rest] @ self.mean[rest]), censored,
             usual_error,
         )  # fmt: skip
-        p[own, own], self.estimate[:] = block, self.mean
+        p[own, own], self.estimate[:] = _square(block, BIASES), self.mean
+        self.triangle[:] = p[np.tri(len(p), dtype=bool)]
 
 
 # Deviations beyond which an error's pull on the weights stops growing.
@@ -124,12 +131,12 @@ def _fade(rate: Array, elapsed: float) -> Array:
 
 @compiled
 def _learn(
-    mean: Array, covariance: Array, variance: Array, rate: Array, noise: float, forgetting: float,
+    mean: Array, triangle: Array, variance: Array, rate: Array, noise: float, forgetting: float,
     phi: Array, elapsed: float, y: float, censored: int, usual_error: float,
 ) -> None:  # fmt: skip
     if not len(phi) == len(mean) == len(variance) == len(rate):
         raise ValueError("the basis, the weights and their prior differ in size")
-    cross, size, expected = _advance(mean, covariance, variance, rate, forgetting, phi, elapsed)
+    cross, size, expected = _advance(mean, triangle, variance, rate, forgetting, phi, elapsed)
     size, error, share = size + noise, y - expected, 1.0
     if censored:
         # Match the mean and variance of the normal distribution cut off at y.
@@ -138,26 +145,29 @@ def _learn(
         hazard = np.sqrt(2 / np.pi) * np.exp(-0.5 * z * z) / tail if z > -30 else -z - 1 / z
         error, share = censored * hazard * np.sqrt(size), min(hazard * (hazard + z), 1.0)
     size *= max(1.0, abs(error) / (HUBER * max(np.sqrt(size), usual_error)))
-    _correct(mean, covariance, cross, error / size, share / size)
+    _correct(mean, triangle, cross, error / size, share / size)
 
 
 @compiled
 def _advance(
-    mean: Array, covariance: Array, variance: Array, rate: Array,
+    mean: Array, triangle: Array, variance: Array, rate: Array,
     forgetting: float, phi: Array, elapsed: float,
 ) -> tuple[Array, float, float]:  # fmt: skip
     """Move the state on in time. Returns P phi, phi' P phi and phi' w."""
     count, fade, cross = len(mean), _fade(rate, elapsed), np.empty(len(mean))
     growth, size, expected = 1 / forgetting, 0.0, 0.0
     for i in range(count if forgetting < 1 else 0):
-        growth = min(growth, max(variance[i] / covariance[i, i], 1.0))
+        growth = min(growth, max(variance[i] / triangle[i * (i + 3) // 2], 1.0))
     for i in range(count):
-        fresh, total = variance[i] * (1 - fade[i] * fade[i]), 0.0
-        for j in range(count):
-            covariance[i, j] *= (fade[i] * fade[j]) * growth
-            total += covariance[i, j] * phi[j]
-        covariance[i, i] += fresh
-        cross[i] = total + fresh * phi[i]
+        row, own, total = triangle[i * (i + 1) // 2 :], fade[i] * growth, 0.0
+        for j in range(np.uint64(i)):
+            entry = row[j] * (own * fade[j])
+            row[j] = entry
+            total += entry * phi[j]
+            cross[j] += entry * phi[i]
+        row[i] = row[i] * (own * fade[i]) + variance[i] * (1 - fade[i] * fade[i])
+        cross[i] = total + row[i] * phi[i]
+    for i in range(count):
         mean[i] *= fade[i]
         size += cross[i] * phi[i]
         expected += mean[i] * phi[i]
@@ -165,7 +175,7 @@ def _advance(
     # direction. The covariance stays bounded, and a change is still followed.
     rest = 1 / (forgetting * growth) - 1
     if rest > 1e-12 and size > 0:
-        _correct(mean, covariance, cross, 0.0, -rest / size)
+        _correct(mean, triangle, cross, 0.0, -rest / size)
         for i in range(count):
             cross[i] *= 1 + rest
         size *= 1 + rest
@@ -173,13 +183,18 @@ def _advance(
 
 
 @compiled
-def _correct(mean: Array, covariance: Array, cross: Array, step: float, shrink: float) -> None:
-    # Scaling both factors by the root keeps P symmetric to the last bit.
-    root, scale, sign = np.empty(len(mean)), np.sqrt(abs(shrink)), np.sign(shrink)
+def _correct(mean: Array, triangle: Array, cross: Array, step: float, shrink: float) -> None:
     for i in range(len(mean)):
         mean[i] += cross[i] * step
-        root[i] = cross[i] * scale
-    for i in range(len(mean)):
-        factor = sign * root[i]
-        for j in range(len(mean)):
-            covariance[i, j] -= factor * root[j]
+        row, factor = triangle[i * (i + 1) // 2 :], cross[i] * shrink
+        for j in range(np.uint64(i + 1)):
+            row[j] -= factor * cross[j]
+
+
+@compiled
+def _square(triangle: Array, count: int) -> Array:
+    out = np.empty((count, count))
+    for i in range(count):
+        for j in range(i + 1):
+            out[i, j] = out[j, i] = triangle[i * (i + 1) // 2 + j]
+    return out

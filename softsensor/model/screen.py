@@ -6,7 +6,7 @@ A lost tag is estimated from the others by regression, plus its own last residua
     estimate = regression + r a,    std = unexplained * sqrt(1 - a^2),    a = exp(-age / memory)
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -77,6 +77,7 @@ STATE = np.dtype(
         )
     ]
 )
+_FIELDS = " ".join(STATE.names or ())
 
 
 class Screened(NamedTuple):
@@ -84,7 +85,6 @@ class Screened(NamedTuple):
     imputation_std: Array  # (rows, tags), the deviation of each value's error
     faults: Codes  # (rows, tags)
     stopped: NDArray[np.bool_]  # (rows,)
-    stuck: int  # a watched tag that the last row has found frozen or stale, or -1
 
 
 def stop_quorum(tags: int) -> int:
@@ -100,22 +100,23 @@ class Screen:
         self.state["fault"] = Fault.MISSING
         self.state["still"] = tags.table["frozen_after"] / RUN_MARGIN
         self.state[["beyond_since", "low", "least"]], self.state["high"] = np.inf, -np.inf
-        self._nothing_watched = np.zeros(len(tags), np.bool_)
         self._measured = np.array([tag.formula is None for tag in tags.each])
         order = np.array([*np.flatnonzero(self._measured), *tags.formulas], np.uint32)
         quorum = stop_quorum(len(tags.measured) - bool(tags.grade))
         steps, starts = program_of(tags)
         room = np.zeros((3, max(len(tags), len(steps) + 2)))
-        self._fixed = tags.table, tags.peers, tags.period, quorum, order, steps, starts, room
+        fixed = tags.table, tags.peers, tags.period, quorum, order, steps, starts, room
+        self.parts = self.state, *fixed  # the first arguments of `scan`
 
-    def save(self) -> dict[str, Array]:
-        return {field: self.state[field] for field in STATE.names or ()}
+    def save(self) -> tuple[str, Array]:
+        """The names of the fields, and a row of them for each tag."""
+        return _FIELDS, self.state.view(float).reshape(len(self.state), -1).copy()
 
-    def carry_over(self, names: Sequence[str], saved: Mapping[str, Array]) -> None:
+    def carry_over(self, names: Sequence[str], saved: tuple[str, Array]) -> None:
         """Take up the saved state of a screen with these tags, for those that both have."""
         rows, own = {name: row for row, name in enumerate(names)}, self.tags.identities
         shared = [column for column, name in enumerate(own) if name in rows]
-        for field, column in saved.items():
+        for field, column in zip(saved[0].split(), saved[1].T, strict=True):
             self.state[field][shared] = column[[rows[own[each]] for each in shared]]
 
     def is_news(self, values: Array, marks: Codes) -> bool:
@@ -127,27 +128,13 @@ class Screen:
         )
         return not np.array_equal(was, now, equal_nan=True)
 
-    def check(
-        self, times: Array, values: Array, marks: Codes, watched: np.ndarray | None = None
-    ) -> Screened:
-        """Screen frames in order of time. NaN is a missing value; `marks` holds `Mark`s.
-
-        It stops early, after a row in which one of the `watched` tags is found to have stuck.
-        """
-        shape = values.shape
-        out = Screened(
-            np.empty(shape),
-            np.zeros(shape),
-            np.zeros(shape, np.uint8),
-            np.zeros(len(times), np.bool_),
-            -1,
-        )
-        rows, stuck = _scan(
-            self.state, *self._fixed,
-            self._nothing_watched if watched is None else watched, times, values, marks,
-            out.values, out.imputation_std, out.faults, out.stopped,
-        )  # fmt: skip
-        return out if stuck < 0 else Screened._make([*(each[:rows] for each in out[:4]), stuck])
+    def check(self, times: Array, values: Array, marks: Codes) -> Screened:
+        """Screen frames in order of time. NaN is a missing value; `marks` holds `Mark`s."""
+        shape, unwatched = values.shape, np.zeros(len(self.tags), np.bool_)
+        numbers = np.empty(shape), np.empty(shape), np.empty(shape, np.uint8)
+        out = Screened(*numbers, np.empty(len(times), np.bool_))
+        scan(*self.parts, unwatched, times, values, marks, *out)
+        return out
 
     def beyond_since(self) -> list[float]:
         """The times since which tags have been off, or beyond their learned range; latest first."""
@@ -330,14 +317,18 @@ def _regress(state: Any, table: Any, weights: Array, j: int) -> float:
 
 
 @compiled
-def _scan(
+def scan(
     state: Any, table: Any, peers: Array, period: float, quorum: int,
     order: Any, steps: Any, starts: Any, room: Array,
     watched: Any, times: Array, values: Array, marks: Codes,
     filled: Array, imputation_std: Array, faults: Codes, stopped: Any,
 ) -> tuple[int, int]:  # fmt: skip
     """Calculated inputs come last in the `order`. With no running condition, `quorum` tags must be
-    off for a stop."""
+    off for a stop.
+
+    It ends early, after a row in which a `watched` tag is found frozen or stale. Returns the count
+    of rows, and that tag or -1.
+    """
     for i in range(len(times)):
         time, lost, off, stuck = times[i], 0, 0, -1
         for j in order:
@@ -368,7 +359,8 @@ def _scan(
             off += is_off
             beyond = is_off or fault == Fault.OUT_OF_RANGE.value
             now.beyond_since = min(now.beyond_since, time) if beyond else np.inf
-            now.fault, faults[i, j], filled[i, j] = fault, fault, now.filled
+            now.fault, faults[i, j] = fault, fault
+            filled[i, j], imputation_std[i, j] = now.filled, 0.0
         if lost:
             _estimate(state, table, peers, time, filled[i], imputation_std[i])
         if starts[-1] > starts[-2]:

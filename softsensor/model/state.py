@@ -7,6 +7,7 @@ import numpy as np
 
 from softsensor.formats.codec import stored
 from softsensor.model.ar1 import ResidualAR1
+from softsensor.model.compiled import compiled
 from softsensor.model.correction import Correction
 from softsensor.model.domain import ApplicabilityDomain
 from softsensor.model.grades import Grades
@@ -79,8 +80,15 @@ class ModelState:
         )
 
 
+@compiled
 def mix(losses: Array, labs: int) -> Array:
-    least = losses.min() + 1e-300
-    shares = (least / np.maximum(losses, least)) ** (SHARPNESS * labs / (labs + 10))
-    shares[shares < SMALLEST_SHARE * shares.sum()] = 0
-    return shares / shares.sum()
+    least, shares = np.inf, np.empty(len(losses))
+    for loss in losses:
+        least = min(least, loss + 1e-300)
+    for k, loss in enumerate(losses):
+        shares[k] = (least / max(loss, least)) ** (SHARPNESS * labs / (labs + 10))
+    for smallest in (SMALLEST_SHARE, 0.0):
+        total = shares.sum()
+        for k, share in enumerate(shares):
+            shares[k] = share / total if share >= smallest * total else 0.0
+    return shares

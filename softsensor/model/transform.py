@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,8 @@ class OutputTransform:
     def numbers(self) -> Array:
         return np.array([self.offset, self.scale, self.foot, self.knee, self.low, self.high])
 
-    def forward(self, y: Array) -> Array:
+    def forward(self, y: Any) -> Any:
+        """Of a number or an array."""
         if self.knee:
             ratio = (y - self.foot) / self.knee
             u = np.clip(np.arcsinh(ratio), self.low, self.high)

@@ -1,11 +1,13 @@
 """How one lab after another changes an output's model."""
 
 from dataclasses import replace
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from softsensor.model import plausibility
+from softsensor.model.compiled import compiled
 from softsensor.model.correction import BIAS, GAINS, IMPUTED, REGIME
 from softsensor.model.grades import FIRST_LABS, Grades
 from softsensor.model.plausibility import DISAGREES, GROSS, LONGEST_RUN, SUPPORT, SWING_MEMORY
@@ -43,6 +45,20 @@ def residual(value: float, censored: int, predicted: float) -> float:
     """A prediction on the right side of a detection limit has no error that we know of."""
     error = value - predicted
     return 0.0 if censored * error < 0 else error
+
+
+@compiled
+def _scored(
+    losses: Array, weighed: int, scale: float, errors: Array, censored: int, rate: float
+) -> tuple[Array, float]:
+    shares, after, mean = mix(losses, weighed), losses.copy(), 0.0
+    for k, error in enumerate(errors):
+        after[k] = 0.0 if censored * error < 0 else error * error
+        mean += shares[k] * after[k]
+    scale += (1 - SCALE_MEMORY) * (mean - scale)
+    for k, loss in enumerate(losses):
+        after[k] = loss + rate * (min(after[k] / (scale + 1e-300), LARGEST_LOSS) - loss)
+    return after, scale
 
 
 class _Lab(NamedTuple):
@@ -94,16 +110,18 @@ class Updater:
 
     def _read(self, samples: Samples) -> list[_Lab]:
         model, shift = self.model, self.correction.shift
-        x = samples.x
-        gates = x @ (gate := model.gate(shift))[1:] + gate[0] > 0
-        x -= np.outer(gates, shift)
-        inside = x.clip(*model.bounds)
-        phi = np.c_[np.ones(len(x)), gates, samples.imputation[:, 0], inside @ model.gain_inputs.T]
+        x, phi = samples.x, np.zeros((len(samples), GAINS + len(model.gain_inputs)))
+        if shift.any():
+            phi[:, REGIME] = x @ (gate := model.gate(shift))[1:] + gate[0] > 0
+            x -= np.outer(phi[:, REGIME], shift)
+        inside = np.minimum(np.maximum(x, model.bounds[0]), model.bounds[1])
+        phi[:, BIAS], phi[:, IMPUTED] = 1, samples.imputation[:, 0]
+        phi[:, GAINS:] = inside @ model.gain_inputs.T
         bases = map(list, zip(*(member.basis(inside) for member in model.members), strict=True))
         columns = (samples.times, samples.values, samples.censored, samples.keys)
         memories = samples.imputation[:, 1].tolist()
-        ids = np.rint(x[:, model.structure.grade]) if self.grades else np.zeros(len(x))
-        rest = memories, bases, samples.bias_only.tolist(), ids.astype(int).tolist()
+        ids = map(round, x[:, model.structure.grade].tolist()) if self.grades else repeat(0)
+        rest = memories, bases, samples.bias_only.tolist(), ids
         return list(map(_Lab, *(column.tolist() for column in columns), x, phi, *rest))
 
     def _consider(self, lab: _Lab, samples: Samples, row: int) -> float:
@@ -125,8 +143,12 @@ class Updater:
             predicted, error = self._predict(lab)
         level, usual = self._level, max(self.squared_error**0.5, 1e-6 * model.deviation)
         spread = (level**2 + self.correction.variance(lab.phi)) ** 0.5
-        excursion = float(np.abs(predicted - lab.phi @ self.correction.mean - self.centre).max())
-        foreseen = plausibility.foreseen_error(model.deviation, excursion, self.swing) * model.spiky
+        foreseen = 0.0
+        if model.spiky:
+            excursion = float(
+                np.abs(predicted - lab.phi @ self.correction.mean - self.centre).max()
+            )
+            foreseen = plausibility.foreseen_error(model.deviation, excursion, self.swing)
         expected = abs(error) <= max(self.tail * spread, foreseen)
         close = abs(error) <= max(self.tail * level, foreseen)
         calm, imputed = self.agreement.is_calm, bool(lab.phi[IMPUTED])
@@ -236,11 +258,12 @@ class Updater:
                 self.correction, confirmed=(home or not side, away or bool(side))
             )
         self.vouched = np.concatenate([self.vouched[1 - VOUCHING_LABS :], features[None]])
-        followed = lab.x == lab.x.clip(*self.model.bounds)
+        followed = (lab.x >= self.model.bounds[0]) & (lab.x <= self.model.bounds[1])
         self.domain = self.domain.including(features, np.where(followed, lab.x, self.domain.low))
 
     def _is_far(self, lab: _Lab) -> bool:
-        return bool(self._excess(lab.x) @ self._sensitivity > self._level)
+        excess = self._excess(lab.x)
+        return bool(np.count_nonzero(excess) and excess @ self._sensitivity > self._level)
 
     def _was_far(self, lab: _Lab) -> bool:
         """Whether the members cannot follow the tags, and could not at the lab before either."""
@@ -339,13 +362,9 @@ class Updater:
 
     def _score(self, lab: _Lab, predicted: Array, rate: float) -> None:
         """Errors are relative to those of the last few labs, so no noisy spell decides alone."""
-        errors = lab.value - predicted
-        squared = np.where(lab.censored * errors < 0, 0, errors * errors)
-        self.scale += (1 - SCALE_MEMORY) * (
-            float(mix(self.losses, self.weighed) @ squared) - self.scale
+        self.losses, self.scale = _scored(
+            self.losses, self.weighed, self.scale, lab.value - predicted, lab.censored, rate
         )
-        squared = np.minimum(squared / (self.scale + 1e-300), LARGEST_LOSS)
-        self.losses = self.losses + rate * (squared - self.losses)
 
     def _update(self, lab: _Lab, predicted: Array, error: float, usual: float) -> None:
         model, correction = self.model, self.correction
@@ -364,11 +383,11 @@ class Updater:
         if lab.phi[IMPUTED]:  # it would teach the members the wrong gains
             return
         target, bias = (
-            np.array([lab.value - float(lab.phi @ correction.mean)]),
+            lab.value - float(lab.phi @ correction.mean),
             self._grade_bias(lab),
         )
         for member, weights, phi in zip(model.members, self.weights, lab.bases, strict=True):
-            y = member.transform.forward(target).item() - bias / member.transform.scale
+            y = float(member.transform.forward(target)) - bias / member.transform.scale
             learn = weights.learn_biases if lab.bias_only else weights.learn
             learn(member.prior, phi, lab.time - self.time, y, lab.censored, usual / model.deviation)
         if not lab.bias_only:
@@ -378,8 +397,6 @@ class Updater:
             self.weighed = min(self.weighed, TUNED_WORTH)
             self.losses = model.first_losses if len(model.first_losses) else self.losses
         self.ar1 = self.ar1.after(error - moved, usual)
-        self.swing = max(
-            SWING_MEMORY * self.swing, abs(target.item() - error + moved - self.centre)
-        )
-        self.centre += (1 - CENTRE_MEMORY) * (target.item() - self.centre)
+        self.swing = max(SWING_MEMORY * self.swing, abs(target - error + moved - self.centre))
+        self.centre += (1 - CENTRE_MEMORY) * (target - self.centre)
         self.time, self.learned = lab.time, self.learned + 1

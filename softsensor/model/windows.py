@@ -66,58 +66,59 @@ class WindowBuffer:
 
     def __init__(self, windows: Windows, max_gap: float, memory: Array) -> None:
         self._windows, self._max_gap, self._memory = windows, max_gap, memory
-        self._times = np.empty(0)
-        self._sums = np.empty((2, len(memory), 0))
-        self._held = np.zeros((2, len(memory)))
-        self._count = 0
-        self._imputed_until = -np.inf
+        self._held, self._imputed_until = np.zeros((2, len(memory))), np.array([-np.inf])
+        self.count = 0  # of knots
+        self._keep(np.empty(0), np.empty((2, len(memory), 0)))
+
+    def _keep(self, times: Array, sums: Array) -> None:
+        self._times, self._sums, reach = times, sums, self._windows.reach
+        # The first arguments of `integrate` and of `features`.
+        self.writing = (
+            times,
+            sums,
+            self._held,
+            self._imputed_until,
+            reach,
+            self._max_gap,
+            self._memory,
+        )
+        self.reading = times, sums, self._imputed_until, reach, *self._windows.plan
 
     def extend(self, times: Array, values: Array, imputation_std: Array) -> None:
-        if self._count + len(times) + 1 > len(self._times):
-            self._make_room(len(times) + 1)
-        self._count, self._imputed_until = _integrate(
-            self._times, self._sums, self._held, self._count, self._imputed_until,
-            times, values, imputation_std, self._windows.reach, self._max_gap, self._memory,
-        )  # fmt: skip
+        self.reserve(len(times))
+        self.count = integrate(*self.writing, self.count, times, values, imputation_std)
 
-    def means(self, at: Array, values: Array) -> Array:
-        """Features at rising times within the last block; `values` has the tags at each."""
-        return self._average(self._sums[0], at, values)
+    def features(self, at: Array, values: Array, imputation_std: Array) -> tuple[Array, Array]:
+        """At rising times within the last block, given the tags at each: the features, and their
+        imputation errors, which have no rows if there is none."""
+        x, stds = features(*self.reading, self.count, at, values, imputation_std)
+        return x.T, stds.T
 
-    def feature_stds(self, at: Array, imputation_std: Array) -> Array:
-        """The imputation error of each feature, or no rows if there is none at these times."""
-        if at[0] - self._windows.reach > self._imputed_until:
-            return np.empty((0, len(self._windows)))
-        return self._average(self._sums[1], at, imputation_std)
-
-    def _average(self, sums: Array, at: Array, current: Array) -> Array:
-        """Laid out with rows innermost, which is how the model reads it."""
-        out = np.empty((len(self._windows), len(at)))
-        _means(self._times, sums, self._count, at, current, *self._windows.plan, out)
-        return out.T
-
-    def _make_room(self, rows: int) -> None:
-        times, sums = self._times[: self._count], self._sums[..., : self._count]
-        if self._count:
+    def reserve(self, rows: int) -> None:
+        if self.count + rows + 1 < len(self._times):
+            return
+        times, sums = self._times[: self.count], self._sums[..., : self.count]
+        if self.count:
             first = max(np.searchsorted(times, times[-1] - self._windows.reach) - 1, 0)
             times, sums = times[first:], sums[..., first:]
             if len(times) > MAX_KNOTS:
                 kept = np.r_[: len(times) - 1 : 2, -1]
                 times, sums = times[kept], sums[..., kept]
-        self._count = len(times)
+        count = self.count = len(times)
+        spare = count // 8 + min(4 * rows, 4 * count, 8192)
         # An odd count of cache lines, so that the tags do not compete for the same ones.
-        size = (2 * self._count + 2 * min(rows, 1024) + rows + 32) // 16 * 16 + 8
-        self._times, self._sums = np.empty(size), np.empty((*sums.shape[:2], size))
-        self._times[: self._count], self._sums[..., 0] = times, 0
+        size = (count + rows + spare + 48) // 16 * 16 + 8
+        self._keep(np.empty(size), np.empty((*sums.shape[:2], size)))
+        self._times[:count], self._sums[..., 0] = times, 0
         # Only differences count, so rebasing keeps the sums small over years of running.
-        np.subtract(sums, sums[..., :1], out=self._sums[..., : self._count])
+        np.subtract(sums, sums[..., :1], out=self._sums[..., :count])
 
 
 @compiled
-def _integrate(
-    knots: Array, sums: Array, held: Array, count: int, imputed_until: float,
-    times: Array, values: Array, imputation_std: Array, reach: float, max_gap: float, memory: Array,
-) -> tuple[int, float]:  # fmt: skip
+def integrate(
+    knots: Array, sums: Array, held: Array, imputed_until: Array, reach: float, max_gap: float,
+    memory: Array, count: int, times: Array, values: Array, imputation_std: Array,
+) -> int:  # fmt: skip
     for i in range(len(times)):
         if count == 0:
             knots[0], count = times[i] - reach - 2 * max_gap, 1
@@ -137,28 +138,44 @@ def _integrate(
         for j in range(len(memory)):
             held[0, j], held[1, j] = values[i, j], imputation_std[i, j]
         if imputed > 0:
-            imputed_until = times[i]
-    return count, imputed_until
+            imputed_until[0] = times[i]
+    return count
+
+
+@compiled
+def features(
+    knots: Array, sums: Array, imputed_until: Array, reach: float,
+    lags: Array, tag: Indices, near: Indices, far: Indices, inverse: Array,
+    count: int, at: Array, values: Array, imputation_std: Array,
+) -> tuple[Array, Array]:  # fmt: skip
+    """Each is (features, rows), with rows innermost, which is how the model reads them."""
+    below, shares, steady = _locate(knots, count, at, lags)
+    x = np.empty((len(tag), len(at)))
+    _means(sums[0], values, below, shares, steady, tag, near, far, inverse, x)
+    stds = np.empty((len(tag), 0 if at[0] - reach > imputed_until[0] else len(at)))
+    if stds.shape[1]:
+        _means(sums[1], imputation_std, below, shares, steady, tag, near, far, inverse, stds)
+    return x, stds
 
 
 @compiled
 def _means(
-    knots: Array, sums: Array, count: int, at: Array, current: Array,
-    lags: Array, tag: Indices, near: Indices, far: Indices, inverse: Array, out: Array,
+    sums: Array, current: Array, below: np.ndarray, shares: Array, steady: np.ndarray,
+    tag: Indices, near: Indices, far: Indices, inverse: Array, out: Array,
 ) -> None:  # fmt: skip
-    below, shares, steady = _locate(knots, count, at, lags)
+    rows = out.shape[1]
     for f in range(len(tag)):
         j, a, b, factor = tag[f], near[f], far[f], inverse[f]
         if factor == 0:
-            for i in range(len(at)):
+            for i in range(rows):
                 out[f, i] = current[i, j]
         elif steady[a] and steady[b]:  # as below, in a form that vector instructions can load
             later, earlier = below[a, 0], below[b, 0]
-            for i in range(np.uint64(len(at))):
+            for i in range(np.uint64(rows)):
                 end = _integral(sums, j, later + i, shares[a, i])
                 out[f, i] = factor * (end - _integral(sums, j, earlier + i, shares[b, i]))
         else:
-            for i in range(len(at)):
+            for i in range(rows):
                 end = _integral(sums, j, below[a, i], shares[a, i])
                 out[f, i] = factor * (end - _integral(sums, j, below[b, i], shares[b, i]))
 

@@ -48,10 +48,11 @@ def fewer_samples(saved: SavedSensor, period: Period) -> Sampling | None:
 def _replayed(model: OutputModel, taught: Samples, scored: Samples, delay: float) -> Array:
     """The errors at the scored labs of a model that learns each taught one after this delay."""
     known = (taught.times + delay).searchsorted(scored.times)
-    errors, learned, predictor = np.empty(len(scored)), 0, None
+    errors, learned, predictor = np.empty(len(scored)), 0, Predictor([model])
     for count in np.unique(known).tolist():
         if count > learned:
             model, learned = model.learn(taught[learned:count]).model, count
-        predictor, labs = Predictor([model], predictor), scored[known == count]
+        predictor.serve(0, model)
+        labs = scored[known == count]
         errors[known == count] = predictor.predict(labs.times, labs.x).values[:, 0] - labs.values
     return errors

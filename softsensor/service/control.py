@@ -197,7 +197,7 @@ def sensor_status(served: Served, brief: bool = True) -> dict[str, Any]:
     fresh = latest is not None and silence <= served.patience and not served.error
     qualities, reasons = latest.verdicts(-1) if latest and fresh else ({}, {})
     for name, output in found["outputs"].items():
-        numbers = [None] * 4
+        numbers: list[float | None] = [None] * 4
         if latest and fresh:
             index = latest.outputs.index(name)
             chance = math.nan if latest.off_spec is None else latest.off_spec.item(-1, index)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from softsensor.engine.effects import Effects
 from softsensor.engine.sensor import SensorEngine
@@ -24,6 +24,13 @@ class Loaded(NamedTuple):
     stamp: tuple[int, ...]  # of the file
     bundle: Bundle
     checksum: str
+
+
+class _Planned(NamedTuple):
+    """As much of a sensor as routing needs."""
+
+    name: str
+    bundle: Bundle
 
 
 class Change(NamedTuple):
@@ -142,7 +149,13 @@ class Fleet:
                 "to start afresh, use another --state"
             )
         try:
-            stand_in = Served(SensorEngine(name, bundle, config), config, checksum)
+            # A sensor that is not running is opened before anything stops, which checks the rest.
+            sensor = (
+                SensorEngine(name, bundle, config)
+                if running
+                else _Planned(name, config.applied(bundle))
+            )
+            stand_in = Served(cast(SensorEngine, sensor), config, checksum)
             if unknown := set(config.aliases.values()) - set(stand_in.sensor.bundle.tags.measured):
                 raise ConfigError(f"aliases lead to {', '.join(unknown)}, which it does not use")
             _check_strategies(name, bundle, config, registry)

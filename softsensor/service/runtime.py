@@ -17,6 +17,7 @@ from softsensor.service.bridge_reports import BridgeReports
 from softsensor.service.config import Config
 from softsensor.service.control import Control
 from softsensor.service.fleet import Change, Fleet
+from softsensor.service.gathering import SECONDS, Gathering
 from softsensor.service.retrainer import Retrainer
 from softsensor.service.routing import fed, unfed
 from softsensor.service.served import Served
@@ -51,6 +52,7 @@ class Runtime:
         self._throttle, self._control = Throttle(), Control(self)
         self._reader = FrameReader(self.counts, lambda error: self.refuse("frames_refused", error))
         self._next_tick = self._next_save = self._next_heartbeat = 0.0
+        self._gathering, self._pause_until = Gathering(), 0.0
         self._greet: set[bytes] = set()
         with ExitStack() as undo:
             # The lock comes first: binding would silently take an ipc path from its owner.
@@ -95,7 +97,11 @@ class Runtime:
 
     def step(self, wait: float) -> None:
         sockets = self.sockets
-        for socket, _ in sockets.poll(wait):
+        pause = self._pause_until and max(self._pause_until - time.monotonic(), 0)
+        if self._pause_until and not pause:
+            self._take_frames()
+            pause, wait = self._pause_until and SECONDS, 0
+        for socket, _ in sockets.poll(pause or wait, frames=not pause):
             if socket is sockets.frames:
                 self._take_frames()
             elif socket is sockets.control:
@@ -125,11 +131,13 @@ class Runtime:
 
     def _take_frames(self) -> None:
         """Asking an empty queue costs an exception, so when idle, answer first and ask after."""
-        if not self._busy:
-            self._frames(self.sockets.drain_frames(1))
+        if first := [] if self._busy else self.sockets.drain_frames(1):
+            self._frames(first)
         if bodies := self.sockets.drain_frames():
             self._frames(bodies)
-        self._busy = len(bodies) > 1
+        self._busy, now = len(bodies) > 1, time.monotonic()
+        pause = self._gathering.wait(len(first) + len(bodies), len(self.fleet.sensors), now)
+        self._pause_until = pause and now + pause
 
     def _frames(self, bodies: list[bytes]) -> None:
         router = self.fleet.router

@@ -1,5 +1,6 @@
 """The runtime's sockets, with a limit on every queue."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -17,7 +18,8 @@ from softsensor.wire.keys import ClientKeys, Role, read_key
 QUEUED_FRAMES = 1000  # from each sender; a PUSH sender then waits
 QUEUED_REQUESTS = 100  # from each client, which then waits; and replies to it, which are dropped
 QUEUED_PREDICTIONS = 100_000  # for each subscriber; a slower one then loses messages, alone
-DRAINED_FRAMES, DRAINED_BYTES = 1000, 1 << 21  # taken at once, so that labs get their turn
+# Taken at once. The sender can work on the answers meanwhile, and labs get their turn.
+DRAINED_FRAMES, DRAINED_BYTES = 200, 1 << 21
 MOST_TOPICS, TOPIC_BYTES = 20_000, 1024
 NOBLOCK, MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
 
@@ -96,8 +98,10 @@ class Sockets:
             each.close()
         self._context.destroy(linger)
 
-    def poll(self, seconds: float) -> list[tuple[zmq.Socket, int]]:
-        return zmq.zmq_poll(self._poller.sockets, int(1000 * seconds))
+    def poll(self, seconds: float, frames: bool = True) -> list[tuple[zmq.Socket, int]]:
+        sockets = self._poller.sockets
+        sockets = sockets if frames else [each for each in sockets if each[0] is not self.frames]
+        return zmq.zmq_poll(sockets, math.ceil(1000 * seconds))
 
     def drain_frames(self, most: int = DRAINED_FRAMES) -> list[bytes]:
         """Whatever is queued; never wait for more."""

@@ -112,6 +112,7 @@ class _Run:
         self.x, self.t, self.y, self.noisiness = np.array(x, float), np.array(t), y, noisiness
         self.single = self.x.astype(np.float32)
         self.centred = self.single - self.single.mean(axis=0)
+        self.squares = self.centred**2
 
     def factor(self, scales: Scales) -> float:
         """Factorise the covariance and return the loss, which is infinite if that fails."""
@@ -131,20 +132,39 @@ class _Run:
         return float(0.5 * self.y @ self.alpha + np.log(self.root.diagonal()).sum())
 
     def inverse(self) -> np.ndarray:
-        return lapack.spotri(self.root.astype(np.float32), overwrite_c=True)[0].T
+        root = self.root.astype(np.float32)
+        _invert_upper(root)
+        return lapack.slauum(root, overwrite_c=True)[0].T
 
     def slopes(self, scales: Scales) -> Scales:
         """d loss / d log(parameter) = sum(G * dK), with G = (K^-1 - alpha alpha') / 2."""
         n, g, x = scales.hyper, self.inverse(), self.single
         noise = 0.5 * n.noise * float((g.diagonal() - self.alpha**2) @ self.noisiness)
         sums = _weigh(g, self.alpha, self.linear, self.rbf, self.t, n)
-        linear, distance = 2 * (x * (g @ x)).sum(axis=0), 0.0
+        linear, distance = 2 * _quadratic(g, x), 0.0
         if scales.distance.any():
             x, pulls = self.centred, self.rbf.sum(axis=0) + self.rbf.sum(axis=1)
-            distance = (x * (self.rbf @ x)).sum(axis=0) - 0.5 * pulls @ x**2
+            distance = _quadratic(self.rbf, x) - 0.5 * pulls @ self.squares
         return Scales(
             Hyperparameters(*sums, noise), scales.linear * linear, 2 * scales.distance * distance
         )
+
+
+def _quadratic(lower: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """x' L x for each column of x."""
+    return np.einsum("ji,ij->j", blas.strmm(1, lower.T, x.T, side=1), x)
+
+
+def _invert_upper(root: np.ndarray) -> None:
+    """In place. By halves it is mostly matrix products, and twice as fast as LAPACK's."""
+    if len(root) <= 64:
+        root[:] = lapack.strtri(root)[0]
+        return
+    half = len(root) // 2
+    first, last = root[:half, :half], root[half:, half:]
+    _invert_upper(first)
+    _invert_upper(last)
+    root[:half, half:] = -(first @ root[:half, half:]) @ last
 
 
 @compiled

@@ -1,6 +1,6 @@
 """Fit each output to its earlier labs and test it on the rest; then fit it to all of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,12 +10,17 @@ from softsensor.data.notes import counted
 from softsensor.model.bundle import MEMORY_LABS
 from softsensor.model.output import OutputModel
 from softsensor.model.samples import Samples
+from softsensor.model.structure import Structure
 from softsensor.model.windows import Windows
 from softsensor.tables import Array
 from softsensor.training.assembly import believable, with_sensitivities
+from softsensor.training.defined.method import Defined
 from softsensor.training.diagnostics import diagnose, fitted_error, gap
 from softsensor.training.holdout import Trial, hold_out
-from softsensor.training.methods import Design, Method
+from softsensor.training.methods import Design
+from softsensor.training.options import TrainOptions
+from softsensor.training.plugins import Registry
+from softsensor.training.runner import StrategyRunner
 from softsensor.training.sets import FEWEST_LABS, TrainingSet
 
 Progress = Callable[[float, str], None]
@@ -40,16 +45,25 @@ def fitted_count(labs: int) -> int:
     return labs - min(max(round(HELD_OUT_SHARE * labs), 3), MOST_HELD_OUT)
 
 
+class Fitted(NamedTuple):
+    fits: list[Fit]
+    findings: dict[str, object]  # the method's own entries for the report
+    warnings: list[str]
+
+
 def fit_outputs(
-    sets: Sequence[TrainingSet], method: Method, windows: Windows, limits: Array,
-    progress: Progress, warnings: list[str],
-) -> tuple[list[Fit], dict[str, object]]:  # fmt: skip
-    """Also returns the method's own entries for the report."""
-    names = [each.name for each in sets]
+    sets: Sequence[TrainingSet], structures: Mapping[str, Structure], windows: Windows,
+    limits: Array, options: TrainOptions, registry: Registry | None, progress: Progress | None,
+) -> Fitted:  # fmt: skip
+    """With the default recipe, an output's fit does not depend on which others are with it."""
+    runner = StrategyRunner(options, registry or Registry.discover())
+    method = Defined(structures, windows, runner, [options.seed])
+    names, warnings = [each.name for each in sets], list[str]()
 
     def fit(parts: Sequence[Samples], warm: bool) -> tuple[Design, list[OutputModel]]:
         def begun(name: str) -> None:
-            progress(0.15 + 0.42 * (warm + names.index(name) / len(names)), f"Fitting {name}")
+            if progress:
+                progress(0.15 + 0.42 * (warm + names.index(name) / len(names)), f"Fitting {name}")
 
         sound = {name: x[believable(x.values)] for name, x in zip(names, parts, strict=True)}
         design = method.design(sound, warm, begun)
@@ -74,8 +88,7 @@ def fit_outputs(
         memory = each.samples[sound][-MEMORY_LABS:]
         fits.append(Fit(model, memory, trial.metrics | report | {"fitted_rmse": fitted}))
     more, findings = final.findings()
-    warnings += more
-    return fits, findings
+    return Fitted(fits, findings, warnings + more)
 
 
 def _test(model: OutputModel, labs: TrainingSet, windows: Windows, warnings: list[str]) -> _Tested:

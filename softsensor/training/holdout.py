@@ -28,7 +28,7 @@ def hold_out(model: OutputModel, later: Samples, reported: Array, kept: np.ndarr
     unaided = predictor.predict(later.times, x)[0][:, 0]
     predicted, spread = np.empty(len(later)), np.empty(len(later))
     for rows, current in _as_labs_arrive(model, later, reported):
-        predictor = Predictor([current], predictor)
+        predictor.serve(0, current)
         values, variances, unproven, _ = predictor.predict(later.times[rows], x[rows])
         predicted[rows] = values[:, 0]
         spread[rows] = np.sqrt(variances[:, 0] + unproven[:, 0] + current.usual_error**2)

@@ -1,15 +1,17 @@
 """Choose the windows: a broad bank for every tag, and sharp ones at the dead times in the data."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from softsensor.model.compiled import compiled
 from softsensor.model.composite import Composite
 from softsensor.model.tags import Tags
 from softsensor.model.windows import Indices, Windows
 from softsensor.tables import Array, Frames
+from softsensor.training.cores import Cores
 from softsensor.training.matching import match
 
 BANK = np.array([0, 1, 2, 4, 7, 12, 20, 32])  # edges, in units that stretch to fit the plant
@@ -39,23 +41,30 @@ class Target(NamedTuple):
     sample_window: float = 0.0
 
 
-def choose_windows(frames: Frames, tags: Tags, labs: list[Target], reach: float | None) -> Windows:
+def choose_windows(
+    frames: Frames, tags: Tags, labs: list[Target], reach: float | None, cores: Cores | None = None
+) -> Windows:
     """A reach of 0 means no dynamics. The grade has only its current value."""
     inputs = np.unique(np.concatenate([each.inputs for each in labs]))
     rows = [(tag, 0.0, 0.0) for tag in inputs.tolist()]
-    rows += [] if reach == 0 else _past_windows(frames, tags, inputs, labs, reach)
+    rows += [] if reach == 0 else _past_windows(frames, tags, inputs, labs, reach, cores or Cores())
     rows += [(tags.columns[tags.grade], 0.0, 0.0)] if tags.grade else []
     tag, near, far = np.array(list(dict.fromkeys(rows))).T.copy()
     return Windows(tag.astype(np.int64), near, far)
 
 
 def _past_windows(
-    frames: Frames, tags: Tags, inputs: Indices, labs: list[Target], reach: float | None
+    frames: Frames,
+    tags: Tags,
+    inputs: Indices,
+    labs: list[Target],
+    reach: float | None,
+    cores: Cores,
 ) -> list[tuple[int, float, float]]:
     period = tags.period
     usual = max(96 * period, 5400, min(6 * 3600, 1500 * period))
     longest = reach or max(min(usual, (frames.times[-1] - frames.times[0]) / 8), BANK[-1] * period)
-    picks = _search(frames, tags, inputs, labs, longest)
+    picks = _search(frames, tags, inputs, labs, longest, cores)
     interval = min(float(np.median(np.diff(each.times))) for each in labs)
     wanted = max(
         [min(interval, float(np.median(tags.column("memory")[inputs])))]
@@ -80,44 +89,48 @@ def window_groups(windows: Windows) -> tuple[Indices, np.ndarray]:
 
 
 def _search(
-    frames: Frames, tags: Tags, inputs: Indices, labs: list[Target], longest: float
+    frames: Frames, tags: Tags, inputs: Indices, labs: list[Target], longest: float, cores: Cores
 ) -> list[Pick]:
     most = max(SEARCH_NUMBERS // (SEARCH_LABS * len(inputs)), BANK[-1])
     step = tags.period * np.ceil(longest / tags.period / most)
     edges = step * np.arange(max(int(longest / step), 1) + 1)
     near, far = np.r_[0, edges[:-1]], edges  # the current value, then back-to-back bins
     grid = Windows(inputs.repeat(len(far)), np.tile(near, len(inputs)), np.tile(far, len(inputs)))
-    picks, matched, bins = [], None, None
-    for times, values, own, seconds in labs:
-        times, values = times[-SEARCH_LABS:], values[-SEARCH_LABS:]
-        if bins is None or matched != (times.tobytes(), seconds):
-            matched, windows = (
-                (times.tobytes(), seconds),
-                Composite(grid, seconds, tags.period, parts=1).windows,
-            )
-            bins = match(frames, tags, windows, times, feature_stds=False)
-        if bins.found.sum() >= 20 and len(own):
-            x = bins.features[bins.found].reshape(-1, len(inputs), len(far))
-            x = x if len(own) == len(inputs) else x[:, inputs.searchsorted(own)]
-            found = _pursue(x, values[bins.found])
+    picks, recent = (
+        [],
+        [x._replace(times=x.times[-SEARCH_LABS:], values=x.values[-SEARCH_LABS:]) for x in labs],
+    )
+    for (_, seconds), group in groupby(recent, lambda x: (x.times.tobytes(), x.sample_window)):
+        alike = [each for each in group if len(each.inputs)]
+        windows = Composite(grid, seconds, tags.period, parts=1).windows
+        bins = match(frames, tags, windows, alike[0].times, feature_stds=False) if alike else None
+        if bins is None or bins.found.sum() < 20:
+            continue
+        x = bins.features[bins.found].reshape(-1, len(inputs), len(far))
+        sums = np.zeros((*x.shape[:2], len(far) + 1), np.float32)
+        np.cumsum(x - x.mean(axis=0), axis=2, out=sums[:, :, 1:])
+        tasks = [(sums, inputs.searchsorted(y.inputs), y.values[bins.found]) for y in alike]
+        for (_, _, own, _), found in zip(alike, cores.map(_pursue, tasks), strict=True):
             picks += [Pick(int(own[tag]), near[a], far[b - 1], share) for tag, a, b, share in found]
     return picks
 
 
-def _pursue(bins: np.ndarray, values: Array) -> list[tuple[int, int, int, float]]:
+def _pursue(sums: np.ndarray, own: Indices, values: Array) -> list[tuple[int, int, int, float]]:
     """Forward selection of (tag, first bin, end bin), while each pick is clearly significant.
+    `sums` is (labs, tags, bins + 1), summed along the bins, and `own` has the tags to use.
 
     Drift makes neighbouring labs err alike, and then any slow tag looks significant. So the labs
     and bins are first differenced as far as the residuals of the pass before are correlated
     (Cochrane and Orcutt's method).
     """
     values = values.clip(*np.quantile(values, [0.02, 0.98]))
-    sums = np.zeros((*bins.shape[:2], bins.shape[2] + 1), np.float32)
-    np.cumsum(bins - bins.mean(axis=0), axis=2, out=sums[:, :, 1:])
+    sums = sums if len(own) == sums.shape[1] else np.ascontiguousarray(sums[:, own])
     y = values - values.mean()
     carried = 0.0
     for _ in range(PASSES):
-        picks, left = _select(sums[1:] - carried * sums[:-1], y[1:] - carried * y[:-1])
+        picks, left = _select(
+            sums[1:] - carried * sums[:-1] if carried else sums[1:], y[1:] - carried * y[:-1]
+        )
         for i in range(1, len(left)):
             left[i] += carried * left[i - 1]
         before = carried
@@ -151,15 +164,15 @@ def _gather(sums: np.ndarray, y: Array) -> tuple[Indices, float]:
         for width in (2**power for power in range(bins.bit_length()))
         for start in range(0, bins - width + 1, max(width // 2, 1))
     ]
-    first, end = np.array(spans).T
+    first, end = np.array(spans).T.copy()
     sizes = np.array(
-        [((tag[:, end] - tag[:, first]) ** 2).sum(axis=0) for tag in sums.swapaxes(0, 1)]
+        [_sizes(np.ascontiguousarray(tag.T), first, end) for tag in sums.swapaxes(0, 1)]
     )
     picks, left, chance = np.zeros((0, 3), int), y - y.mean(), 2 * np.log(sizes.size)
     while len(picks) < min(MOST_PICKS, count // 10) and left @ left > 1e-8 * (y @ y):
         pull = np.tensordot((left / np.abs(left).max()).astype(np.float32), sums, 1)
         promise = (pull[:, end] - pull[:, first]) ** 2 / (sizes + 1e-9 * count)
-        tag, span = np.unravel_index(np.argsort(-promise, axis=None)[:SHORTLIST], promise.shape)
+        tag, span = np.unravel_index(_largest(promise.ravel()), promise.shape)
         best = _best(sums, y, picks, np.c_[tag, first[span], end[span]])
         if best.gain * count < (chance - 4) * (best.left @ best.left):
             break
@@ -168,6 +181,23 @@ def _gather(sums: np.ndarray, y: Array) -> tuple[Indices, float]:
             best = _best(sums, y, np.delete(picks, index, 0), _around(picks[index], bins))
             picks[index], left = best.pick, best.left
     return picks, chance
+
+
+def _largest(promise: Array) -> Indices:
+    some = np.argpartition(-promise, min(SHORTLIST, len(promise) - 1))[:SHORTLIST]
+    return some[np.argsort(-promise[some])]
+
+
+@compiled
+def _sizes(sums: np.ndarray, first: Indices, end: Indices) -> np.ndarray:
+    """Each span's sum of squares over the labs, from one tag's (bins + 1, labs)."""
+    out = np.empty(len(first), np.float32)
+    for k in range(len(first)):
+        a, b, total = sums[first[k]], sums[end[k]], np.float32(0)
+        for i in range(len(a)):
+            total += (b[i] - a[i]) * (b[i] - a[i])
+        out[k] = total
+    return out
 
 
 def _around(pick: Indices, bins: int) -> Indices:

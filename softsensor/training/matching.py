@@ -45,12 +45,10 @@ def match(
         here = inside[(after[inside] >= first) & (after[inside] < first + rows)]
         if len(here):
             held = before[here] - first + 1
-            out.features[here] = buffer.means(at[here], np.vstack([last[0], seen.values])[held])
+            values, stds = (np.vstack([last[k], seen[k]])[held] for k in (0, 1))
+            out.features[here], stds = buffer.features(at[here], values, stds)
             out.found[here] = np.r_[last[2, 0], seen.stopped][held] == 0
-            if feature_stds:
-                imputation_std = buffer.feature_stds(
-                    at[here], np.vstack([last[1], seen.imputation_std])[held]
-                )
-                out.feature_stds[here] = imputation_std if len(imputation_std) else 0
+            if feature_stds and len(stds):
+                out.feature_stds[here] = stds
         last[0], last[1], last[2] = seen.values[-1], seen.imputation_std[-1], seen.stopped[-1]
     return out

@@ -17,8 +17,8 @@ from softsensor.model.tags import Tags
 from softsensor.model.windows import Windows
 from softsensor.tables import Array, Frames, Lab
 from softsensor.training.classic.scaling import to_unit_range
+from softsensor.training.cores import Cores, spare_cores
 from softsensor.training.defined.disagreement import bound_findings, bound_warning
-from softsensor.training.defined.method import Defined
 from softsensor.training.defined.plan import Plan
 from softsensor.training.diagnostics import merged
 from softsensor.training.fitting import Progress, fit_outputs, fitted_count
@@ -30,8 +30,10 @@ from softsensor.training.profile import learn_tags
 from softsensor.training.runner import StrategyRunner
 from softsensor.training.sets import TrainingSet, labs_by_output, match_all
 from softsensor.training.stops import find_stops
+from softsensor.training.tuning import TUNING_LABS
 
 MOST_LABS, MOST_CLASSIC_LABS = 20_000, 1_000_000  # of each output; older ones are left out
+SHARED_LABS = 1200  # with fewer to tune on, training is over before a helper has started
 TAIL_NUMBERS, SWING_ROWS = 500_000, 100
 
 
@@ -50,8 +52,13 @@ def train(
     most = MOST_CLASSIC_LABS if options.classic else MOST_LABS
     by_output = {name: each[-most:] for name, each in labs_by_output(labs, frames, until).items()}
     warnings = list(runner.registry.problems)
-    # One thread: these matrices are too small to gain, and the result must not depend on the cores.
-    with threadpool_limits(1):
+    # A helper finds strategies by their names, so it cannot serve a registry made by hand.
+    is_long = sum(min(len(each), TUNING_LABS) for each in by_output.values()) >= SHARED_LABS
+    helpers = min(spare_cores(), len(by_output) - 1) * (
+        is_long and not (options.classic or registry)
+    )
+    # One thread each: these matrices are too small to gain, and results must not depend on cores.
+    with threadpool_limits(1), Cores(helpers) as cores:
         progress(0.0, "Learning each tag's limits")
         definition, whole = options.definition or Definition(), frames
         plan = Plan(definition, options.running, frames.tags, by_output)
@@ -68,17 +75,24 @@ def train(
         warnings += plan.warnings
         progress(0.05, "Finding dead times")
         targets = [_target(plan, name, each, tags, unused) for name, each in by_output.items()]
-        windows = choose_windows(frames, tags, targets, options.reach)
+        windows = choose_windows(frames, tags, targets, options.reach, cores)
         structures = {name: plan.structure(name, tags, windows, frames) for name in by_output}
         sets = match_all(frames, tags, windows, by_output, structures, warnings)
         structures = {
             name: _with_swings(x, frames, tags, windows) for name, x in structures.items()
         }
         sets = [replace(x, bias_only=definition.output(x.name).update == "bias") for x in sets]
-        method = Defined(structures, windows, runner, [options.seed])
-        fits, findings = fit_outputs(
-            sets, method, windows, ranges[:, windows.tag], progress, warnings
-        )
+        shared = structures, windows, ranges[:, windows.tag], options, registry
+        if options.classic or len(sets) == 1:
+            parts = [fit_outputs(sets, *shared, progress)]
+        else:
+
+            def done(count: int) -> None:
+                progress(0.15 + 0.84 * count / len(sets), f"Fitted {count} of {len(sets)} outputs")
+
+            parts = cores.map(fit_outputs, [([each], *shared, None) for each in sets], done)
+        fits, findings = [fit for part in parts for fit in part.fits], parts[0].findings
+        warnings += [warning for part in parts for warning in part.warnings]
         for model, labs_of, own in fits:
             if bounds := bound_findings(model, labs_of, tags, definition.output(model.name)):
                 own["bounds"] = bounds

@@ -1,24 +1,25 @@
-"""Frame messages to arrays. This runs for every frame, so it checks by hand and not by pydantic."""
+"""Frame messages to arrays. This runs for every frame, so msgspec checks them and not pydantic."""
 
 import reprlib
-from array import array
+import struct
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from itertools import groupby
-from typing import Any, NamedTuple
+from functools import lru_cache
+from itertools import chain, groupby, starmap
+from operator import attrgetter
+from typing import Annotated, Any, NamedTuple
 
-import msgpack
+import msgspec
 import numpy as np
 
 from softsensor.errors import Refused
 from softsensor.grades import grade_code
 from softsensor.tables import Array, Block, Mark
-from softsensor.wire import LATEST_TIME, MAX_LIST, unpack_map
-from softsensor.wire.template import Template
+from softsensor.wire import LATEST_TIME, MAX_FRAME_TAGS, MAX_LIST, unpack_map
 
 MOST_SOURCES, LONGEST_GRADE = 1000, 500
-FEWEST_ALIKE = 32  # frames in a row that repay reading them through a template
 QUALITY_MARKS = {"good": Mark.GOOD, "uncertain": Mark.UNCERTAIN}  # any other word means bad
+_NUMBERS = (float, int, bool)
 
 
 def mark_of(quality: object) -> Mark:
@@ -39,33 +40,15 @@ class Batch(NamedTuple):
     block: Block
 
 
-class _Run:
-    __slots__ = ("marks", "tags", "times", "values")
+class _Frame(msgspec.Struct, gc=False):
+    t: Annotated[float, msgspec.Meta(ge=0, lt=LATEST_TIME)]
+    values: Annotated[dict[str, Any], msgspec.Meta(min_length=1, max_length=MAX_FRAME_TAGS)]
+    quality: dict[str, Any] | None = None
+    seq: Any = None
+    source: Any = None
 
-    def __init__(self, tags: tuple[str, ...]) -> None:
-        self.tags, self.times, self.values = tags, array("d"), array("d")
-        self.marks: dict[int, int] = {}
 
-    def add_mixed(self, values: Iterable[object]) -> None:
-        """One value that is not a number costs its own tag, not the frame."""
-        del self.values[len(self.times) * len(self.tags) :]
-        for value in values:
-            if not isinstance(value, float | int | None):
-                self.marks[len(self.values)] = Mark.TEXT
-            self.values.append(value if isinstance(value, float | int) else text_code(value))
-
-    def add_qualities(self, qualities: dict[str, object]) -> None:
-        for place, tag in enumerate(self.tags, len(self.times) * len(self.tags)):
-            mark = mark_of(qualities.get(tag))
-            if mark is Mark.BAD or (mark and place not in self.marks):
-                self.marks[place] = mark
-
-    def batch(self) -> Batch:
-        values = np.ndarray((len(self.times), len(self.tags)), float, self.values)
-        marks = np.zeros(values.shape, np.uint8)
-        if self.marks:
-            marks.flat[list(self.marks)] = list(self.marks.values())
-        return Batch(self.tags, Block(np.frombuffer(self.times), values, marks))
+_decode = msgspec.msgpack.Decoder(_Frame).decode
 
 
 class FrameReader:
@@ -75,64 +58,57 @@ class FrameReader:
 
     def read(self, bodies: Sequence[bytes]) -> list[Batch]:
         """A bad message is passed to `refuse` and left out."""
-        if len(bodies) < FEWEST_ALIKE:
-            return self._read_each(bodies)
         found: list[Batch] = []
-        unread: list[bytes] = []
-        for _, group in groupby(bodies, len):
-            run = list(group)
-            if len(run) >= FEWEST_ALIKE and (numbers := _varying(run)):
-                found += self._read_each(unread)
-                first, unread = self._read_each(run[:1]), []
-                if first:
-                    found.append(_repeated(first[0], *numbers))
-                    continue
-                del run[0]
-            unread += run
-        return found + self._read_each(unread)
-
-    def _read_each(self, bodies: Iterable[bytes]) -> list[Batch]:
-        found: list[_Run | Batch] = []
-        run = None
+        frames: list[_Frame] = []
         for body in bodies:
             try:
-                message = unpack_map(body)
-                if "seq" in message:
-                    self._follow(message)
-                time, values = message.get("t"), message.get("values")
-                if type(values) is not dict and "rows" in message:
-                    found.append(_block(message))
-                    run = None
-                    continue
-                if type(time) is not float or not 0 <= time < LATEST_TIME:
-                    time = _time(time)
-                if type(values) is not dict or not values:
-                    raise Refused("a frame needs `values`, a map from tag to number")
-                qualities = message.get("quality")
-                if qualities is not None:
-                    if type(qualities) is not dict:
-                        raise Refused("a frame's `quality` must be a map from tag to quality")
-                    values = _with_flagged(values, qualities)
-            except Refused as error:
-                self._refuse(error)
-                continue
-            except Exception as error:  # whatever a message holds, it must not end the process
-                self._refuse(Refused(f"the frame cannot be read ({type(error).__name__})"))
-                continue
-            tags = tuple(values)
-            if run is None or tags != run.tags:
-                found.append(run := _Run(tags))
-            try:
-                run.values.fromlist([*values.values()])
-            except TypeError:
-                run.add_mixed(values.values())
-            if qualities:
-                run.add_qualities(qualities)
-            run.times.append(time)
-        return [each.batch() if type(each) is _Run else each for each in found]  # type: ignore[misc]
+                frames.append(_decode(body))
+            except Exception:  # it is a block, or needs a message that says what is wrong
+                found += self._batches(frames)
+                found, frames = found + self._read_other(body), []
+        return found + self._batches(frames)
 
-    def _follow(self, message: dict[str, Any]) -> None:
-        number, source = message["seq"], message.get("source")
+    def _read_other(self, body: bytes) -> list[Batch]:
+        try:
+            message = unpack_map(body)
+            self._follow(message.get("seq"), message.get("source"))
+            values, qualities = message.get("values"), message.get("quality")
+            if type(values) is not dict and "rows" in message:
+                return [_block(message)]
+            time = _time(message.get("t"))
+            if type(values) is not dict or not values:
+                raise Refused("a frame needs `values`, a map from tag to number")
+            if not isinstance(qualities, dict | None):
+                raise Refused("a frame's `quality` must be a map from tag to quality")
+            return self._batches([_Frame(time, values, qualities)])
+        except Refused as error:
+            self._refuse(error)
+        except Exception as error:  # whatever a message holds, it must not end the process
+            self._refuse(Refused(f"the frame cannot be read ({type(error).__name__})"))
+        return []
+
+    def _batches(self, frames: list[_Frame]) -> list[Batch]:
+        found, run, tags, flagged = [], list[_Frame](), tuple[str, ...](), False
+        sequences = self._sequences
+        for frame in frames:
+            if (number := frame.seq) is not None:
+                if (
+                    type(number) is int
+                    and frame.source is None
+                    and sequences.get(None) == number - 1
+                ):
+                    sequences[None] = number
+                else:
+                    self._follow(number, frame.source)
+            if frame.quality:
+                frame.values, flagged = _with_flagged(frame.values, frame.quality), True
+            if (own := tuple(frame.values)) != tags:
+                found += [_batch(tags, run, flagged)] if run else []
+                run, tags = [], own
+            run.append(frame)
+        return [*found, _batch(tags, run, flagged)] if run else found
+
+    def _follow(self, number: object, source: object) -> None:
         if type(number) is not int or not isinstance(source, str | None):
             return
         last = self._sequences.get(source)
@@ -143,38 +119,39 @@ class FrameReader:
             self._sequences[source] = number
 
 
-def _varying(bodies: list[bytes]) -> tuple[Array, list[int], Array] | None:
-    """Times, columns and their values, if these frames differ in nothing else."""
+@lru_cache(maxsize=256)
+def _packer(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{count}d").pack
+
+
+def _batch(tags: tuple[str, ...], frames: list[_Frame], flagged: bool) -> Batch:
+    shape, rows = (len(frames), len(tags)), [frame.values.values() for frame in frames]
+    marks = np.zeros(shape, np.uint8)
     try:
-        message = unpack_map(bodies[0])
-        values = message.get("values")
-        if type(values) is not dict or type(message.get("t")) is not float:
-            return None
-        columns = {tag: at for at, (tag, each) in enumerate(values.items()) if type(each) is float}
-        template = Template(
-            lambda x: msgpack.packb(
-                message | {"t": x, "values": values | dict.fromkeys(columns, x)}
-            )
-        )
-    except (
-        Refused,
-        ValueError,
-        RecursionError,
-    ):  # the packer allows less nesting than the unpacker
-        return None
-    if (numbers := template.read(bodies)) is None:
-        return None
-    time_first = [*message].index("t") < [*message].index("values")
-    times, rest = (
-        (numbers[:, 0], numbers[:, 1:]) if time_first else (numbers[:, -1], numbers[:, :-1])
-    )
-    return (times.copy(), [*columns.values()], rest) if _are_times(times) else None
+        values = np.ndarray(shape, float, bytearray().join(starmap(_packer(len(tags)), rows)))
+    except struct.error:
+        values = _mixed([*chain.from_iterable(rows)], marks.reshape(-1)).reshape(shape)
+    if flagged:
+        _mark_qualities(tags, frames, marks)
+    return Batch(tags, Block(np.array([frame.t for frame in frames]), values, marks))
 
 
-def _repeated(frame: Batch, times: Array, columns: list[int], values: Array) -> Batch:
-    block = frame.block.take(np.zeros(len(times), int))._replace(times=times)
-    block.values[:, columns] = values
-    return Batch(frame.tags, block)
+def _mixed(cells: list[Any], marks: np.ndarray) -> Array:
+    """One value that is not a number costs its own tag, not the frame."""
+    for place in [place for place, cell in enumerate(cells) if type(cell) not in _NUMBERS]:
+        if cells[place] is not None:
+            marks[place] = Mark.TEXT
+        cells[place] = text_code(cells[place])
+    return np.array(cells, float)
+
+
+def _mark_qualities(tags: tuple[str, ...], frames: Iterable[_Frame], marks: np.ndarray) -> None:
+    first = 0
+    for qualities, alike in groupby(frames, attrgetter("quality")):
+        rows = marks[first : (first := first + len(list(alike)))]
+        for column, tag in enumerate(tags if qualities else ()):
+            if mark := mark_of(qualities.get(tag)):
+                rows[:, column] = mark if mark is Mark.BAD else rows[:, column].clip(mark)
 
 
 def _are_times(times: Array) -> bool:
@@ -182,7 +159,7 @@ def _are_times(times: Array) -> bool:
 
 
 def _time(time: object) -> float:
-    if type(time) is not int or not 0 <= time < LATEST_TIME:
+    if not (type(time) is int or type(time) is float) or not 0 <= time < LATEST_TIME:
         raise Refused(f"a frame needs `t` in seconds since 1970 UTC, not {reprlib.repr(time)}")
     return float(time)
 

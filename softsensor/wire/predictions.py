@@ -1,6 +1,7 @@
 """Predictions to messages."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Hashable, Sequence
 from itertools import pairwise
 from typing import Any, Protocol
 
@@ -11,8 +12,8 @@ from softsensor.tables import Array
 from softsensor.wire.template import Template
 
 Verdicts = tuple[dict[str, str], dict[str, list[str]]]
-# Below this many rows, packing each by itself is quicker than filling in a template.
-TEMPLATE_ROWS = 6
+TEMPLATE_ROWS = 8  # fewer are quicker to write one at a time
+MOST_FORMS = 32
 
 
 class Rows(Protocol):
@@ -22,10 +23,11 @@ class Rows(Protocol):
     outputs: tuple[str, ...]
     times: Array
     numbers: Array
-    flags: Any
     off_spec: Array | None
 
     def verdicts(self, row: int) -> Verdicts: ...
+
+    def verdict_key(self, row: int) -> Hashable: ...
 
     def grades(self) -> np.ndarray: ...
 
@@ -37,9 +39,8 @@ class PredictionWriter:
         """The `specified` outputs also get the chance of being off their specification."""
         self._sensor, self._outputs, self._specified = sensor, outputs, specified
         self._places = [outputs.index(name) for name in specified]
-        self._good: Verdicts = dict.fromkeys(outputs, "good"), {}
         self._pack = msgpack.Packer(buf_size=1024).pack
-        self._template: tuple[int, Verdicts, Template] | None = None
+        self._forms: dict[Hashable, tuple[Verdicts, Template]] = {}
 
     def message(
         self, time: float, model: int, numbers: Sequence[Sequence[Any]], verdicts: Verdicts
@@ -73,35 +74,36 @@ class PredictionWriter:
         """One message a row."""
         count = len(rows.times)
         if count == 1:
-            return [self._row(rows, 0, self._verdicts(rows, 0))]
+            return [self._row(rows, 0)]
         messages: list[bytes] = []
         for first, end in pairwise(sorted({0, *rows.turning_points(), count})):
-            verdicts = self._verdicts(rows, first)
             numbers = rows.numbers[first:end].reshape(end - first, -1)
             if rows.off_spec is not None:
                 numbers = np.hstack([numbers, rows.off_spec[first:end, self._places]])
             if end - first < TEMPLATE_ROWS or np.isnan(numbers).any():
-                messages += [self._row(rows, row, verdicts) for row in range(first, end)]
+                messages += [self._row(rows, row) for row in range(first, end)]
             else:
-                table = np.column_stack([rows.times[first:end], numbers])
-                messages += self._template_for(rows.model, verdicts).fill(table)
+                table = np.concatenate([rows.times[first:end, None], numbers], axis=1)
+                messages += self._form(rows, first)[1].fill(table)
         return messages
 
-    def _verdicts(self, rows: Rows, row: int) -> Verdicts:
-        return rows.verdicts(row) if any(rows.flags[row].tolist()) else self._good
+    def _row(self, rows: Rows, row: int) -> bytes:
+        (verdicts, template), time = self._form(rows, row), rows.times.item(row)
+        values, lows, highs = rows.numbers[row].tolist()
+        chances = [] if rows.off_spec is None else rows.off_spec[row, self._places].tolist()
+        if math.isnan(sum(values)):
+            return self.message(time, rows.model, [values, lows, highs, chances], verdicts)
+        return template.one([time, *values, *lows, *highs, *chances])
 
-    def _row(self, rows: Rows, row: int, verdicts: Verdicts) -> bytes:
-        numbers = rows.numbers[row].tolist()
-        if rows.off_spec is not None:
-            numbers.append(rows.off_spec[row, self._places].tolist())
-        return self.message(rows.times.item(row), rows.model, numbers, verdicts)
-
-    def _template_for(self, model: int, verdicts: Verdicts) -> Template:
-        if self._template is None or self._template[:2] != (model, verdicts):
-            size = len(self._outputs)
-            made = Template(lambda x: self.message(x, model, [[x] * size] * 4, verdicts))
-            self._template = model, verdicts, made
-        return self._template[2]
+    def _form(self, rows: Rows, row: int) -> tuple[Verdicts, Template]:
+        """Rows in a run mostly have the same reasons, and those are slow to put into words."""
+        if (found := self._forms.get(key := rows.verdict_key(row))) is None:
+            if len(self._forms) >= MOST_FORMS:
+                self._forms.clear()
+            verdicts, size = rows.verdicts(row), len(self._outputs)
+            made = Template(lambda x: self.message(x, rows.model, [[x] * size] * 4, verdicts))
+            found = self._forms[key] = verdicts, made
+        return found
 
     def block(self, rows: Rows) -> bytes:
         """All rows in one message."""

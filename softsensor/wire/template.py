@@ -1,7 +1,7 @@
-"""Messages that differ only in their numbers, which numpy can then write or read all at once."""
+"""Messages that differ only in their numbers, which are then written without packing them anew."""
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -15,20 +15,20 @@ class Template:
         """`pack` gives a message with one number in all the places. Those are the bytes that
         change when the number does."""
         self._blank, other = (np.frombuffer(pack(x), np.uint8) for x in (0.0, NO_ZERO_BYTE))
-        self._fixed = self._blank == other
-        self._places = np.flatnonzero(~self._fixed)
+        self._places = np.flatnonzero(self._blank != other)
+        starts, blank = self._places[::8].tolist(), self._blank.tobytes()
+        between = zip([0, *(start + 8 for start in starts)], [*starts, len(blank)], strict=True)
+        fixed = [blank[first:end] for first, end in between]
+        self._pack = struct.Struct(">" + "d".join(f"{len(each)}s" for each in fixed)).pack
+        self._parts: list[bytes | float] = [0.0] * (2 * len(fixed) - 1)
+        self._parts[::2] = fixed
+
+    def one(self, numbers: list[float]) -> bytes:
+        self._parts[1::2] = numbers
+        return self._pack(*self._parts)
 
     def fill(self, numbers: Array) -> list[bytes]:
         """A message for each row."""
-        messages = np.tile(self._blank, (len(numbers), 1))
+        messages = self._blank[None].repeat(len(numbers), axis=0)
         messages[:, self._places] = numbers.astype(">f8").view(np.uint8)
         return messages.view(f"V{len(self._blank)}")[:, 0].tolist()
-
-    def read(self, bodies: Sequence[bytes]) -> Array | None:
-        """A row for each of these messages of one length, or None unless they all fit."""
-        if len(bodies[0]) != len(self._blank):
-            return None
-        messages = np.frombuffer(b"".join(bodies), np.uint8).reshape(len(bodies), -1)
-        if ((messages != self._blank) & self._fixed).any():
-            return None
-        return messages.take(self._places, axis=1).view(">f8").astype(float)

@@ -12,7 +12,7 @@ def features(times, values, cuts=(), max_gap=50.0):
     buffer, parts = WindowBuffer(WINDOWS, max_gap, np.full(2, 100.0)), []
     for rows in filter(len, np.split(np.arange(len(times)), cuts)):
         buffer.extend(times[rows], values[rows], np.zeros((len(rows), 2)))
-        parts.append(buffer.means(times[rows], values[rows]))
+        parts.append(buffer.features(times[rows], values[rows], 0 * values[rows])[0])
     return np.vstack(parts), buffer
 
 
@@ -40,5 +40,5 @@ def test_features_are_means_over_time_however_frames_are_spaced_and_cut(seed, cu
 def test_only_windows_that_reach_into_an_outage_are_doubted():
     times = np.r_[np.arange(100.0), 1000 + np.arange(10.0)]
     _, buffer = features(times, np.ones((110, 2)))
-    feature_stds = buffer.feature_stds(times[-1:], np.zeros((1, 2)))[0]
+    feature_stds = buffer.features(times[-1:], *np.zeros((2, 1, 2)))[1][0]
     assert feature_stds == pytest.approx([0, 0, 0, 1], abs=1e-3)

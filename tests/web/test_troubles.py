@@ -82,7 +82,7 @@ def test_the_panel_explains_the_chosen_output_and_stretch(live, column):
                 const details = [event, undone].map((each) => words.happening(each)[1]).join();
                 return [details, ...codes.map((code) => words.reason(code, {}))];
             }""",
-            ["inconsistent:TI1", *(flag.name.lower() for flag in SPOKEN)],
+            ["inconsistent:TI1", *SPOKEN.values()],
         )
     assert re.search("<b> since.*were withdrawn", words[0])
     assert words[1] == "TI1 is inconsistent with related tags"

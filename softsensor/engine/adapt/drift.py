@@ -10,6 +10,7 @@ from softsensor.engine.effects import Say
 from softsensor.engine.labs.errors import CAP, level
 from softsensor.engine.labs.ledger import Ledger
 from softsensor.formats.codec import stored
+from softsensor.model.compiled import compiled
 from softsensor.model.output import OutputModel
 from softsensor.tables import Array
 
@@ -95,8 +96,9 @@ class DriftMonitor:
         say("drift", cause=cause, since=since, error=self.new_error, usual_error=self.old_error)
 
     def _errors(self, ledger: Ledger, labs: int) -> tuple[Array, Array]:
-        times, errors, *_ = ledger.published(labs)
-        return times[times > self.judged_from], errors[times > self.judged_from]
+        times, errors, *_ = ledger.published_rows(labs).T
+        judged = (times > self.judged_from) & ~np.isnan(errors)
+        return times[judged], errors[judged]
 
     def _outcome(self, ledger: Ledger, model: OutputModel) -> str | None:
         """End the drift if it is over, and return the kind of event that says how."""
@@ -138,14 +140,18 @@ def tolerated(errors: Array, floor: float) -> float:
     return max(usual * (1 + 0.8 / len(errors) ** 0.5), float(burst) / STEADY)
 
 
+@compiled
 def error_rise(errors: Array, allowed: float) -> tuple[float, int]:
     """The evidence that the latest errors have doubled, and how many of them show it.
 
     It is a cumulative-sum test on their size, so both directions count alike.
     """
-    squares = np.minimum((errors[-SUSPECT_LABS:] / allowed) ** 2, CAP**2)
-    evidence = np.cumsum((0.375 * squares - np.log(2))[::-1])
-    return float(evidence.max()), int(evidence.argmax()) + 1
+    total, evidence, count = 0.0, -np.inf, 0
+    for back in range(1, min(len(errors), SUSPECT_LABS) + 1):
+        total += 0.375 * min((errors[-back] / allowed) ** 2, CAP**2) - np.log(2)
+        if total > evidence:
+            evidence, count = total, back
+    return evidence, count
 
 
 def _movement(ledger: Ledger, model: OutputModel) -> float:

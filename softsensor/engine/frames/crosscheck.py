@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from softsensor.model.compiled import compiled
 from softsensor.model.tags import Tags
-from softsensor.model.windows import Windows
+from softsensor.model.windows import Indices, Windows
 from softsensor.tables import Array
 
 RELATED = 0.5  # a tag can be checked if the others leave at most this share of its deviation
@@ -23,20 +24,37 @@ class CrossCheck:
         self.matrix = -tags.peers[self.tags]
         self.matrix[np.arange(len(self.tags)), self.tags] += 1
         self.limits, self._means = DEPARTS * unexplained[self.tags], tags.column("mean")
-        self._relatives = np.abs(tags.peers[:, self.tags].T) > RELATIVE
+        self._relatives = np.ascontiguousarray(np.abs(tags.peers[:, self.tags].T) > RELATIVE)
         self._current = np.flatnonzero(windows.far == 0)
         self._columns = windows.tag[self._current]
 
-    def effects(self, effects: Array) -> Array:
-        """Of the checked tags. The model may lean on a relative of the tag that really matters."""
-        return np.maximum(effects[self.tags], (self._relatives * effects).max(axis=1))
+    def expect(self, vouched: np.ndarray, effects: Array, out: Array) -> None:
+        """Fill in (3, checked): the least and most for `matrix @ values`, and each tag's effect.
 
-    def expected(self, features: np.ndarray) -> Array:
-        """(2, checked): the least and most that `matrix @ values` should be. That is as in
-        training, unless labs with these features have vouched for something else."""
-        values = np.zeros((max(len(features), 1), len(self._means)))
-        if len(features):
-            values[:, self._columns] = features[:, self._current] - self._means[self._columns]
-        residuals = values @ self.matrix.T
-        residuals *= np.abs(residuals) > self.limits / 2
-        return self.matrix @ self._means + np.array([residuals.min(axis=0), residuals.max(axis=0)])
+        The first two are as in training, unless labs with the `vouched` features have shown
+        something else. The model may lean on a relative of the tag that really matters.
+        """
+        _expect(
+            self.tags, self.matrix, self.limits, self._means, self._relatives, self._current,
+            self._columns, vouched, effects, out,
+        )  # fmt: skip
+
+
+@compiled
+def _expect(
+    tags: Indices, matrix: Array, limits: Array, means: Array, relatives: np.ndarray,
+    current: Indices, columns: Indices, vouched: np.ndarray, effects: Array, out: Array,
+) -> None:  # fmt: skip
+    for k in range(len(tags)):
+        usual, effect = 0.0, effects[tags[k]]
+        for j in range(len(means)):
+            usual += matrix[k, j] * means[j]
+            effect = max(effect, effects[j] if relatives[k, j] else 0.0)
+        least = most = 0.0
+        for i in range(len(vouched)):
+            residual = 0.0
+            for c in range(len(current)):
+                residual += matrix[k, columns[c]] * (vouched[i, current[c]] - means[columns[c]])
+            residual = residual if abs(residual) > limits[k] / 2 else 0.0
+            least, most = (min(least, residual), max(most, residual)) if i else (residual, residual)
+        out[0, k], out[1, k], out[2, k] = usual + least, usual + most, effect

@@ -16,8 +16,8 @@ from softsensor.model.correction import BIAS, IMPUTED
 from softsensor.model.domain import UNFAMILIAR_NOVELTY, USUAL_NOVELTY, WATCHED
 from softsensor.model.imputation import variance_by_tag
 from softsensor.model.output import OutputModel
-from softsensor.model.predictor import Estimates
-from softsensor.model.screen import Codes, Fault, Screened
+from softsensor.model.predictor import CORRECTION_VARIANCE, IN_REGIME, NEW_GRADE, VALUE, VARIANCE
+from softsensor.model.screen import Codes, Fault
 from softsensor.model.tags import Tags
 from softsensor.model.windows import Indices, Windows
 from softsensor.tables import Array
@@ -40,18 +40,19 @@ OVERDUE, UNCONFIRMED, BLENDING = (
     Flag.UNCONFIRMED.value,
     Flag.BLENDING.value,
 )
+UNCONFIRMED_GRADE = Flag.NEW_GRADE.value
 DEPENDENCE, LOW, HIGH, SHIFT = range(4)  # the rows of each output's table of features
 
-_NUMBERS = """error deviation tolerance matters uncertain_from bad_from z floor ceiling
-    guesses_stops withheld unseen offset blend_until blend_time lab_error vouched_at patience
+_NUMBERS = """error deviation tolerance matters uncertain_from bad_from floor ceiling withheld
+    unseen lab_error vouched_at patience
     imputed_at imputed_memory imputed_mean imputed_variance imputed_covariance"""
-OUTPUT = np.dtype(
-    [
-        *((name, float) for name in _NUMBERS.split()),
-        ("flags", np.int64), ("confirmed", np.int64, 2), ("calibration", float, (2, KNOTS)),
-        ("watched", np.uint32, WATCHED), ("form", float, (WATCHED + 1,) * 2),
-    ]
-)  # fmt: skip
+_SERVED: list[Any] = [
+    *((name, float) for name in _NUMBERS.split()),
+    ("flags", np.int64), ("confirmed", np.int64, 2), ("calibration", float, (2, KNOTS)),
+    ("watched", np.uint32, WATCHED), ("form", float, (WATCHED + 1,) * 2),
+]  # fmt: skip
+_REST = ("z", "guesses_stops", "offset", "blend_until", "blend_time")
+OUTPUT = np.dtype([*_SERVED, *((name, float) for name in _REST)])
 
 
 class Evidence(NamedTuple):
@@ -67,27 +68,18 @@ class Evidence(NamedTuple):
     withheld_at: float = np.inf  # the model's own clock stands still from then
 
 
-class Graded(NamedTuple):
-    """A block's rows: what grading needs of them, then what it fills in."""
-
-    times: Array
-    values: Array
-    faults: Codes
-    stopped: np.ndarray
-    warming: np.ndarray  # the windows reach back into a gap or a stop
-    numbers: Array  # as in `Predictions`
-    spreads: Array
-    half_widths: Array
-    flags: Flags
-
-
 class Grader:
     def __init__(
         self, tags: Tags, windows: Windows, models: tuple[OutputModel, ...], coverage: float
     ) -> None:
         self._tags, self._windows, outputs = tags, windows, len(models)
         self.outputs = np.zeros(outputs, OUTPUT)
-        self.outputs["z"], self.outputs["blend_time"] = NormalDist().inv_cdf(0.5 + coverage / 2), 1
+        self._served, self.revision = self.outputs[[each[0] for each in _SERVED]], 0
+        self.outputs["z"] = self._z = NormalDist().inv_cdf(0.5 + coverage / 2)
+        self.outputs["blend_time"] = 1
+        self.blends = self.outputs[["offset", "blend_until", "blend_time"]]
+        running = tags.condition.tags if tags.condition else ()
+        self._running = np.array([tags.columns[name] for name in running], np.int64)
         self.outputs["guesses_stops"] = tags.running is None
         self._features = np.zeros((outputs, 4, len(windows)))
         self._effects = np.zeros((outputs, len(tags)))
@@ -100,41 +92,36 @@ class Grader:
         self._expected = np.zeros((outputs, 3, len(self._check.tags)))  # least, most, and effect
         # The last frame's time, and when warm-up after the last gap or stop ends.
         self.clock = np.array([-np.inf, -np.inf])
+        check = self._check
+        # The first arguments of `grade`.
+        self.parts = (
+            self.outputs, self._features, self._effects, self._inside, windows.tag,
+            check.tags, check.matrix, check.limits, self._expected,
+        )  # fmt: skip
 
     def update(self, index: int, model: OutputModel, evidence: Evidence) -> None:
-        output, state = self.outputs[index], model.state
-        domain, correction, deviation = state.domain, state.correction, model.deviation
-        output["error"], output["deviation"] = model.usual_error, deviation
-        output["tolerance"] = model.tolerance
-        output["matters"] = min(model.tolerance, NAMED_SHARE * deviation)
-        output["uncertain_from"] = max(UNCERTAIN_SHARE * deviation, 1.5 * state.level)
-        output["bad_from"] = max(BAD_SHARE * deviation, 4 * state.level)
-        output["calibration"], output["flags"], output["lab_error"], *_ = evidence
-        output["floor"], output["vouched_at"], output["patience"] = evidence[3:6]
-        output["withheld"], output["ceiling"] = evidence.withheld, model.structure.range[1]
-        output["unseen"] = output["z"] * model.error_within_composites
-        output["confirmed"], output["imputed_at"] = correction.confirmed, correction.imputed_at
-        output["imputed_memory"] = correction.imputed_memory
-        output["imputed_mean"] = correction.mean[IMPUTED]
-        output["imputed_variance"] = correction.covariance[IMPUTED, IMPUTED]
-        output["imputed_covariance"] = correction.covariance[BIAS, IMPUTED]
-        output["watched"], output["form"] = domain.novelty
-        dependence, margin = model.dependence(self._windows), MARGIN * (domain.high - domain.low)
-        self._features[index] = (
-            dependence,
-            domain.low - margin,
-            domain.high + margin,
-            correction.shift,
-        )
-        self._inside[:] = self._features[:, LOW].max(axis=0), self._features[:, HIGH].min(axis=0)
-        effects = np.bincount(self._windows.tag, dependence, len(self._tags)).astype(float)
-        if running := self._tags.condition:  # without its tags, nobody knows whether the unit runs
-            columns = [self._tags.columns[name] for name in running.tags]
-            effects[columns] = np.maximum(effects[columns], 1.01 * model.tolerance)
-        self._effects[index] = effects
-        self._expected[index] = *self._check.expected(state.vouched), self._check.effects(effects)
-        self.weights = self._effects * (self._effects > 0.3 * self.outputs["matters"][:, None])
-        self.watched[:] = (self._effects > self.outputs["tolerance"][:, None]).any(axis=0)
+        state, deviation, tolerance = model.state, model.deviation, model.tolerance
+        domain, correction, z = state.domain, state.correction, self._z
+        covariance, matters = correction.covariance, min(tolerance, NAMED_SHARE * deviation)
+        # In the order of OUTPUT, as far as the blend, which stays as it is.
+        self._served[index] = (
+            model.usual_error, deviation, tolerance, matters,
+            max(UNCERTAIN_SHARE * deviation, 1.5 * state.level),
+            max(BAD_SHARE * deviation, 4 * state.level),
+            evidence.floor, model.structure.range[1], evidence.withheld,
+            z * model.error_within_composites, evidence.error, evidence.vouched_at,
+            evidence.patience, correction.imputed_at, correction.imputed_memory,
+            correction.mean[IMPUTED], covariance[IMPUTED, IMPUTED], covariance[BIAS, IMPUTED],
+            evidence.flags, correction.confirmed, evidence.calibration, *domain.novelty,
+        )  # fmt: skip
+        self.weights, self.revision = np.empty(self._effects.shape), self.revision + 1
+        _note_features(
+            self.outputs, self._features, self._effects, self._inside, self._windows.tag,
+            self.weights, self.watched, self._running, index, model.dependence(self._windows),
+            domain.low, domain.high, correction.shift,
+        )  # fmt: skip
+        if len(self._check.tags):
+            self._check.expect(state.vouched, self._effects[index], self._expected[index])
 
     def composite_width(self, index: int, half_width: float) -> float:
         """The part of an interval that a composite sample can test."""
@@ -142,40 +129,41 @@ class Grader:
 
     def blend(self, index: int, offset: float, start: float, seconds: float) -> None:
         """Add an offset that runs down to nothing. The process's own moves pass at full speed."""
-        output = self.outputs[index]
-        output["offset"], output["blend_until"], output["blend_time"] = (
-            offset,
-            start + seconds,
-            seconds,
-        )
-
-    def begin(self, times: Array, seen: Screened) -> Graded:
-        """Follow the clock through a block. Its rows may then be graded in any order."""
-        shape = (len(times), len(self.outputs))
-        warming = np.empty(len(times), np.bool_)
-        _follow(self.clock, self._tags.max_gap, self._windows.reach, times, seen.stopped, warming)
-        out = np.empty((shape[0], 3, shape[1])), np.empty(shape), np.empty(shape)
-        return Graded(
-            times, seen.values, seen.faults, seen.stopped, warming, *out, np.empty(shape, np.uint16)
-        )
-
-    def grade(
-        self, block: Graded, first: int, x: Array, feature_stds: Array, estimates: Estimates
-    ) -> None:
-        """Fill in as many rows as `x` has, from `first` on, and add to their faults."""
-        check = self._check
-        _grade(
-            self.outputs, self._features, self._effects, self._inside, self._windows.tag,
-            check.tags, check.matrix, check.limits, self._expected,
-            x.T, feature_stds.T, estimates[0], estimates[1], estimates[2], estimates[3],
-            first, *block,
-        )  # fmt: skip
+        self.blends[index] = offset, start + seconds, seconds
 
 
 @compiled
-def _follow(
+def _note_features(
+    outputs: Any, tables: Array, effects: Array, inside: Array, tag: Indices, weights: Array,
+    watched: Any, running: Indices, index: int, dependence: Array, low: Array, high: Array,
+    shift: Array,
+) -> None:  # fmt: skip
+    """Fill in one output's table and effects, and what follows from those of all outputs."""
+    table, own = tables[index], effects[index]
+    own.fill(0.0)
+    for f in range(len(tag)):
+        margin = MARGIN * (high[f] - low[f])
+        table[DEPENDENCE, f], table[SHIFT, f] = dependence[f], shift[f]
+        table[LOW, f], table[HIGH, f] = low[f] - margin, high[f] + margin
+        inside[0, f], inside[1, f] = -np.inf, np.inf
+        own[tag[f]] += dependence[f]
+    for j in running:  # without these tags, nobody knows whether the unit runs
+        own[j] = max(own[j], 1.01 * outputs[index].tolerance)
+    watched.fill(False)
+    for o in range(len(outputs)):
+        for f in range(len(tag)):
+            inside[0, f] = max(inside[0, f], tables[o, LOW, f])
+            inside[1, f] = min(inside[1, f], tables[o, HIGH, f])
+        for j in range(len(own)):
+            weights[o, j] = effects[o, j] if effects[o, j] > 0.3 * outputs[o].matters else 0.0
+            watched[j] |= effects[o, j] > outputs[o].tolerance
+
+
+@compiled
+def follow(
     clock: Array, max_gap: float, reach: float, times: Array, stopped: Any, warming: Any
 ) -> None:
+    """Follow the clock through a block. Its rows may then be graded in any order."""
     for i in range(len(times)):
         if stopped[i] or times[i] - clock[0] > max_gap:
             clock[1] = times[i] + reach + max_gap * stopped[i]
@@ -189,11 +177,14 @@ def _novelty(outputs: Any, x: Array) -> Array:
     out, lifted = np.full((len(outputs), rows), -1.0), np.ones((WATCHED + 1, rows))
     for o in range(len(outputs)):
         output = outputs[o]
-        for a in range(WATCHED):
+        size = WATCHED + 1
+        while size > 1 and not output.form[size - 1, size - 1]:
+            size -= 1
+        for a in range(size - 1):
             column = output.watched[a]
             for i in range(rows):
                 lifted[a + 1, i] = x[column, i]
-        for a in range(WATCHED + 1):
+        for a in range(size):
             for b in range(a + 1):
                 weight = output.form[a, b] * (1 + (a != b))
                 for i in range(rows if weight else 0):
@@ -271,7 +262,7 @@ def _imputed(
 
 
 @compiled
-def _calibration(knots: Array, value: float) -> float:
+def calibrated(knots: Array, value: float) -> float:
     k = 1
     while k < KNOTS - 1 and value > knots[0, k]:
         k += 1
@@ -280,28 +271,33 @@ def _calibration(knots: Array, value: float) -> float:
 
 
 @compiled
-def _grade(
+def grade(
     outputs: Any, tables: Array, effects: Array, inside: Array, tag: Indices,
     checked: Indices, relations: Array, limits: Array, expected: Array,
-    x: Array, feature_stds: Array, values: Array, variances: Array, unproven: Array, gates: Array,
-    first: int, times: Array, readings: Array, faults: Codes, stopped: Any, warming: Any,
+    x: Array, feature_stds: Array, estimates: Array,
+    times: Array, readings: Array, faults: Codes, stopped: Any, warming: Any,
     numbers: Array, spreads: Array, half_widths: Array, flags: Flags,
 ) -> None:  # fmt: skip
-    """`x` and `feature_stds` are (features, rows). Row r of those is row i of the block."""
+    """`x` and `feature_stds` are (features, rows), and `estimates` is as `estimate` gives it.
+    `warming` rows have windows that reach back into a gap or a stop. It adds to the `faults`."""
+    gates = estimates[IN_REGIME]
     novelties, beyond = _novelty(outputs, x), _beyond(inside, x)
     residuals = np.zeros((x.shape[1], len(checked)))
     if len(checked):
-        np.dot(readings[first : first + x.shape[1]], relations.T, residuals)
-    for r in range(x.shape[1]):
-        i = np.uint64(first + r)
+        np.dot(readings, relations.T, residuals)
+    for i in range(np.uint64(len(times))):
         time, faulty, lost = times[i], 0, 0
         for j in range(faults.shape[1]):
             faulty += faults[i, j] > 0
             lost += faults[i, j] > Fault.UNCERTAIN.value and faults[i, j] != Fault.SPIKE.value
         for o in range(len(outputs)):
             output = outputs[o]
-            found, value, correction = output.flags, values[r, o], max(unproven[r, o], 0.0)
-            variance, added = variances[r, o] + output.error**2 + correction, 0.0
+            found = output.flags | (UNCONFIRMED_GRADE if estimates[NEW_GRADE, o, i] else 0)
+            value, correction = (
+                estimates[VALUE, o, i],
+                max(estimates[CORRECTION_VARIANCE, o, i], 0.0),
+            )
+            variance, added = estimates[VARIANCE, o, i] + output.error**2 + correction, 0.0
             # The sum of squares of errors that the labs do not calibrate.
             doubts = output.lab_error**2 + output.unseen**2
             for j in range(faults.shape[1] if faulty else 0):
@@ -309,17 +305,17 @@ def _grade(
                     found |= INPUT
             if len(checked):
                 more, error = _inconsistent(
-                    output, checked, residuals[r], limits, expected[o], faults[i]
+                    output, checked, residuals[i], limits, expected[o], faults[i]
                 )
                 found, doubts = found | more, doubts + error**2
-            if beyond[r] or gates[r, o]:
+            if beyond[i] or gates[o, i]:
                 more, carried = _outside(
-                    output, tables[o], effects[o], tag, x[:, r], gates[r, o], faults[i]
+                    output, tables[o], effects[o], tag, x[:, i], gates[o, i], faults[i]
                 )
                 found, variance = found | more, variance + (0.25 * carried) ** 2
             if feature_stds.shape[1]:
                 more, std = _imputed(
-                    output, tables[o, DEPENDENCE], tag, feature_stds[:, r], faults[i], warming[i]
+                    output, tables[o, DEPENDENCE], tag, feature_stds[:, i], faults[i], warming[i]
                 )
                 kept = np.exp(-abs(time - output.imputed_at) / output.imputed_memory)
                 value += kept * output.imputed_mean * std
@@ -328,11 +324,11 @@ def _grade(
                 worst = max(BAD_IMPUTED_SHARE * output.deviation, output.error)
                 found |= more | (BAD if more and added + correction > worst**2 else 0)
                 variance, added = variance + min(added, 0.0), max(added, 0.0)
-            if not output.confirmed[int(gates[r, o])] or (
+            if not output.confirmed[int(gates[o, i])] or (
                 correction > output.uncertain_from**2 and not added
             ):
                 found |= UNCONFIRMED | (BAD if 4 * correction > output.bad_from**2 else 0)
-            novelty = novelties[o, r]
+            novelty = novelties[o, i]
             variance += output.error**2 * max(novelty - USUAL_NOVELTY, 0) / UNFAMILIAR_NOVELTY
             found |= UNFAMILIAR if novelty > UNFAMILIAR_NOVELTY and not found & INPUT else 0
             late = (time - output.vouched_at) / output.patience
@@ -348,7 +344,7 @@ def _grade(
                 found |= BLENDING | (BAD if abs(offset) > output.bad_from else 0)
             value = min(max(value + offset, output.floor), output.ceiling)
             variance = max(variance, output.error**2)
-            half = _calibration(output.calibration, value) ** 2 * variance
+            half = calibrated(output.calibration, value) ** 2 * variance
             half = np.sqrt(half + output.z**2 * added + offset**2 + doubts)
             if stopped[i]:
                 found, value = STOPPED | BAD, value if output.guesses_stops else np.nan

@@ -9,6 +9,7 @@ import numpy as np
 from softsensor.engine.frames.archive import Archive, Chunk, span
 from softsensor.formats.codec import stored
 from softsensor.model.bundle import Bundle
+from softsensor.model.compiled import compiled
 from softsensor.model.screen import IMPUTATION_STEPS
 from softsensor.tables import Array
 
@@ -65,28 +66,21 @@ class FrameHistory:
 
     def __init__(self, archive: Archive, layouts: Sequence[Layout]) -> None:
         self.archive, self.layouts = archive, tuple(layouts)
-        self._waiting: list[tuple[np.ndarray, ...]] = []
+        self._waiting: list[np.ndarray] = []
         self._rows = 0
 
-    def add(self, *columns: np.ndarray) -> None:
-        """One array for each field of a row."""
-        self._waiting.append(columns)
-        self._rows += len(columns[0])
+    def add(self, records: np.ndarray) -> None:
+        """Rows of the present layout, as (rows, bytes)."""
+        self._waiting.append(records)
+        self._rows += len(records)
         if self._rows >= self.MOST_WAITING:
             self.flush()
 
     def flush(self) -> None:
-        if not self._waiting:
-            return
-        waiting, row = self._waiting, self.layouts[-1].row
-        self._waiting, self._rows = [], 0
-        columns = (
-            waiting[0] if len(waiting) == 1 else [*map(np.concatenate, zip(*waiting, strict=True))]
-        )
-        rows = np.empty(len(columns[0]), row)
-        for name, column in zip(row.names or (), columns, strict=True):
-            rows[name] = column * IMPUTATION_STEPS if name == "imputation_std" else column
-        self._store(rows, len(self.layouts) - 1)
+        if waiting := self._waiting:
+            self._waiting, self._rows = [], 0
+            data = waiting[0] if len(waiting) == 1 else b"".join(each.data for each in waiting)
+            self._store(np.frombuffer(data, self.layouts[-1].row), len(self.layouts) - 1)
 
     def rows(self, start: float, end: float) -> np.ndarray:
         """From the last row before `start` to the first after `end`, in the present layout."""
@@ -143,3 +137,23 @@ def inputs(rows: np.ndarray) -> tuple[Array, Array, Array]:
         rows["values"].astype(float),
         rows["imputation_std"] / IMPUTATION_STEPS,
     )
+
+
+@compiled
+def write_rows(
+    times: Array, values: Array, imputation_std: Array, numbers: Array, widths: Array,
+    flags: np.ndarray, records: np.ndarray,
+) -> None:  # fmt: skip
+    """Fill in `records`, which is (rows, bytes), as `Layout.row` has them."""
+    tags, outputs = values.shape[1], flags.shape[1]
+    a, b = 8 + 4 * tags, 8 + 5 * tags
+    for i in range(len(times)):
+        row = records[i]
+        own, published = row[8:a].view(np.float32), row[b : b + 8 * outputs].view(np.float64)
+        sizes = row[b + 8 * outputs : b + 16 * outputs].view(np.float32)
+        found, row[:8].view(np.float64)[0] = row[b + 16 * outputs :].view(np.uint16), times[i]
+        for j in range(tags):
+            own[j], row[a + j] = values[i, j], imputation_std[i, j] * IMPUTATION_STEPS
+        for o in range(outputs):
+            published[o], found[o] = numbers[i, 0, o], flags[i, o]
+            sizes[o], sizes[outputs + o] = widths[0, i, o], widths[1, i, o]

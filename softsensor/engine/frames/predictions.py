@@ -1,5 +1,6 @@
 """What a sensor publishes for a block of frames."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from enum import IntFlag
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softsensor.engine.frames.reasons import TagReasons
+from softsensor.model.compiled import compiled
 from softsensor.model.screen import Codes, Fault
 from softsensor.tables import QUALITIES, Array
 
@@ -32,13 +34,14 @@ class Flag(IntFlag):
     NEW_GRADE = 8192  # no lab has confirmed the bias of this grade
 
 
-SPOKEN = tuple(flag for flag in Flag if flag not in (Flag.INPUT, Flag.BAD))
+INPUT, BAD = Flag.INPUT.value, Flag.BAD.value
+SPOKEN = {flag.value: str(flag.name).lower() for flag in Flag if flag not in (INPUT, BAD)}
 MOST_NAMED = 10  # tags in one output's reasons, those that it depends on most first
 
 
 def grade(flags: Flags) -> np.ndarray:
     """Indices into QUALITIES."""
-    return (flags > 0).astype(np.uint8) + (flags & Flag.BAD.value > 0)
+    return (flags > 0).astype(np.uint8) + (flags & BAD > 0)
 
 
 @dataclass(slots=True)
@@ -52,6 +55,7 @@ class Predictions:
     faults: Codes  # (rows, tags)
     weights: Array  # (outputs, tags): how much each tag matters; 0 if too little to be named
     tag_reasons: TagReasons
+    revision: int = 0  # changes whenever `weights` does
     off_spec: Array | None = None  # (rows, outputs): the chance, or NaN with no specification
 
     def grades(self) -> np.ndarray:
@@ -59,18 +63,23 @@ class Predictions:
 
     def turning_points(self) -> list[int]:
         """Rows whose reasons may differ from the row before's. Before the first there are none."""
-        if not self.flags.any():
-            return []
-        marks = np.hstack([self.flags, self.faults * self.flags.any(axis=1, keepdims=True)])
-        return np.flatnonzero(np.diff(marks, axis=0, prepend=0).any(axis=1)).tolist()
+        return _turning_points(self.flags, self.faults).tolist()
+
+    def verdict_key(self, row: int) -> Hashable:
+        """Equal for rows of one sensor that have the same model and verdicts."""
+        flags = self.flags[row].tolist()
+        for each in flags:
+            if each & INPUT:
+                return self.model, self.revision, self.faults[row].tobytes(), *flags
+        return self.model, *flags
 
     def verdicts(self, row: int) -> tuple[dict[str, str], dict[str, list[str]]]:
         """Each output's quality, and the reasons of those that are not good."""
-        qualities = [QUALITIES[level] for level in grade(self.flags[row])]
-        reasons = {
-            self.outputs[o]: self._reasons(row, o) for o in np.flatnonzero(self.flags[row]).tolist()
+        flags = dict(zip(self.outputs, self.flags[row].tolist(), strict=True))
+        qualities = {name: QUALITIES[bool(x) + bool(x & BAD)] for name, x in flags.items()}
+        return qualities, {
+            name: self._reasons(row, o) for o, name in enumerate(flags) if flags[name]
         }
-        return dict(zip(self.outputs, qualities, strict=True)), reasons
 
     def _reasons(self, row: int, output: int) -> list[str]:
         flags, faults, weights = (
@@ -78,11 +87,24 @@ class Predictions:
             self.faults[row],
             self.weights[output],
         )
-        reasons = [str(flag.name).lower() for flag in SPOKEN if flags & flag]
-        if flags & Flag.INPUT:
+        reasons = [word for flag, word in SPOKEN.items() if flags & flag]
+        if flags & INPUT:
             blamed = np.flatnonzero((faults > 0) & (weights > 0) | (faults == Fault.INCONSISTENT))
             blamed = blamed if len(blamed) else np.flatnonzero(faults)
             blamed = blamed[np.argsort(-weights[blamed], kind="stable")][:MOST_NAMED]
             named = (each for tag in blamed.tolist() for each in self.tag_reasons.of(tag, faults))
             reasons += list(dict.fromkeys(named))[:MOST_NAMED]
         return reasons
+
+
+@compiled
+def _turning_points(flags: Flags, faults: Codes) -> np.ndarray:
+    turns = np.zeros(len(flags), np.uint8)
+    for i in range(len(flags)):
+        blames = 0
+        for o in range(flags.shape[1]):
+            turns[i] |= flags[i, o] != (flags[i - 1, o] if i else 0)
+            blames |= flags[i, o] & INPUT
+        for j in range(faults.shape[1] if blames and i else 0):
+            turns[i] |= faults[i, j] != faults[i - 1, j]
+    return np.nonzero(turns)[0]

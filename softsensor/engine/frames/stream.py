@@ -2,26 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from softsensor.engine.frames.grading import KNOTS, Evidence, Graded, Grader
+from softsensor.engine.frames.grading import KNOTS, Evidence, Grader
 from softsensor.engine.frames.history import FrameHistory, inputs
+from softsensor.engine.frames.path import take_in, work_out
 from softsensor.engine.frames.predictions import Flag, Predictions
 from softsensor.engine.frames.reasons import TagReasons
 from softsensor.engine.frames.specification import Specifications
-from softsensor.engine.frames.tiles import for_each_tile
+from softsensor.engine.frames.tiles import SHARED_ROWS, in_tiles
 from softsensor.engine.settings import Settings
 from softsensor.formats.codec import stored
 from softsensor.model.bundle import Bundle
 from softsensor.model.composite import Composite
 from softsensor.model.imputation import variance_by_tag
 from softsensor.model.output import OutputModel
-from softsensor.model.predictor import TILE_ROWS, Predictor
-from softsensor.model.screen import IMPUTATION_STEPS, Screen, Screened
+from softsensor.model.predictor import Predictor
+from softsensor.model.screen import IMPUTATION_STEPS, Screen
 from softsensor.model.windows import WindowBuffer, Windows, bracket
 from softsensor.tables import Array, Block, Frames
 
@@ -47,7 +47,7 @@ class MatchedSample:
 @stored("stream")
 class SavedStream(NamedTuple):
     layout: int
-    screen: Mapping[str, Array]
+    screen: tuple[str, Array]
     clock: tuple[float, ...]
     blends: tuple[tuple[float, ...], ...]
     resume_from: Mapping[str, float]
@@ -60,8 +60,7 @@ class Stream:
         self.screen, self._buffer = Screen(bundle.tags), self._new_buffer()
         self.grader = Grader(bundle.tags, bundle.windows, bundle.outputs, settings.coverage)
         self._blend_seconds = settings.blend or max(10 * bundle.tags.period, 60.0)
-        self._models, self._predictor = list(bundle.outputs), Predictor(bundle.outputs)
-        self._stale, self._until = False, [np.inf] * len(bundle.outputs)
+        self.predictor, self._row = Predictor(bundle.outputs), history.layouts[-1].row
         idle = [name for name, each in settings.tags.items() if each.out_of_service]
         self._reasons = TagReasons(bundle.tags, idle)
         self._specifications = Specifications(bundle) if bundle.specified else None
@@ -74,25 +73,17 @@ class Stream:
         return WindowBuffer(windows or self._bundle.windows, tags.max_gap, tags.column("memory"))
 
     def serve(self, index: int, model: OutputModel, evidence: Evidence) -> None:
-        self._stale |= (
-            model is not self._models[index] or evidence.withheld_at != self._until[index]
-        )
-        self._models[index], self._until[index] = model, evidence.withheld_at
+        self.predictor.serve(index, model, evidence.withheld_at)
         self.grader.update(index, model, evidence)
 
     def predict(self, block: Block, model: int) -> tuple[Predictions, int]:
         """It stops early once a tag that matters is found stuck, and returns that tag, or -1."""
-        graded, seen = self._grade(block, self.grader.watched)
-        numbers, spreads, widths, flags = graded[-4:]
-        self.history.add(graded.times, *seen[:2], numbers[:, 0], spreads, widths, flags)
-        published = Predictions(
-            model, *self._names, graded.times, numbers, flags, seen.faults, self.grader.weights,
-            self._reasons,
-        )  # fmt: skip
+        published, records, stuck = self._answer(block, model, self.grader.watched)
+        self.history.add(records)
         if self._specifications:
-            stds = widths / self.grader.outputs["z"]
-            published.off_spec = self._specifications.chances(numbers[:, 0], stds)
-        return published, seen.stuck
+            stds = records.view(self._row)[:, 0]["half_width"] / self.grader.outputs["z"]
+            published.off_spec = self._specifications.chances(published.numbers[:, 0], stds)
+        return published, stuck
 
     def back_date(self, tag: int, clock: float) -> float:
         """Count a stuck tag as imputed from when it last moved. Returns that time."""
@@ -107,40 +98,37 @@ class Stream:
 
     def record(self, block: Block) -> None:
         """Add frames to the history, for the labs sampled then, with nothing published."""
-        graded, seen = self._grade(block)
-        nothing = np.full(graded.flags.shape, np.nan)
-        self.history.add(block.times, *seen[:2], nothing, nothing, nothing, graded.flags)
+        records = self._answer(block, 0, np.zeros(len(self._bundle.tags), np.bool_))[1]
+        records.view(self._row)[list(_PUBLISHED)] = np.nan
+        self.history.add(records)
 
-    def _grade(self, block: Block, watched: np.ndarray | None = None) -> tuple[Graded, Screened]:
-        if self._stale:
-            self._renew_predictor()
-        seen = self.screen.check(*block, watched)
-        times = block.times if seen.stuck < 0 else block.times[: len(seen.values)]
-        self._buffer.extend(times, seen.values, seen.imputation_std)
+    def _answer(self, block: Block, model: int, watched: Any) -> tuple[Predictions, Any, int]:
+        (times, values, marks), buffer, grader = block, self._buffer, self.grader
+        (rows, tags), outputs = values.shape, len(grader.outputs)
+        seen, faults = np.empty((2, rows, tags)), np.empty((rows, tags), np.uint8)
+        states, last = np.empty((2, rows), np.bool_), grader.clock[0] if self._resume_from else 0
+        buffer.reserve(rows)
+        rows, stuck, buffer.count = take_in(
+            self.screen.parts, buffer.writing, grader.clock, watched, buffer.count,
+            times, values, marks, seen, faults, states,
+        )  # fmt: skip
+        if stuck >= 0:
+            times, faults = times[:rows], faults[:rows]
         if self._resume_from:
-            self._resume(times[:1], seen.values[:1])
-        graded = self.grader.begin(times, seen)
-        if len(times) <= TILE_ROWS:
-            self._work_out(graded, 0, times, *seen[:2])
+            self._resume(last, times[:1], seen[0, :1], seen[1, :1])
+        numbers, flags = np.empty((rows, 3, outputs)), np.empty((rows, outputs), np.uint16)
+        records = np.empty((rows, self._row.itemsize), np.uint8)
+        parts = buffer.reading, self.predictor.parts, grader.parts, buffer.count
+        arrays: Any = times, seen, faults, states, numbers, flags, records
+        if rows < SHARED_ROWS:
+            work_out(*parts, 0, rows, *arrays)
         else:
-            for_each_tile(partial(self._work_out, graded), times, *seen[:2])
-        return graded, seen
-
-    def _renew_predictor(self) -> None:
-        self._predictor, self._stale = Predictor(self._models, self._predictor, self._until), False
-
-    def _work_out(
-        self, graded: Graded, first: int, times: Array, values: Array, imputation_std: Array
-    ) -> None:
-        """Some rows of a block. This changes nothing else, so threads may do it side by side."""
-        x, feature_stds = (
-            self._buffer.means(times, values),
-            self._buffer.feature_stds(times, imputation_std),
-        )
-        self.grader.grade(graded, first, x, feature_stds, self._predictor.predict(times, x))
-        if self._bundle.tags.grade:
-            new = self._predictor.grades(x)[-1].T == 0
-            graded.flags[first : first + len(x)][new] |= Flag.NEW_GRADE.value
+            in_tiles(lambda start, end: work_out(*parts, start, end, *arrays), rows)
+        published = Predictions(
+            model, *self._names, times, numbers, flags, faults, grader.weights, self._reasons,
+            grader.revision,
+        )  # fmt: skip
+        return published, records, stuck
 
     def prime(self) -> None:
         """Run the end of the training history through."""
@@ -164,7 +152,7 @@ class Stream:
     def twin(self, clock: float) -> "Stream":
         """Another stream into the same history, that goes on from this time."""
         twin = Stream(self._bundle, self.history, self._settings)
-        for index, model in enumerate(self._models):
+        for index, model in enumerate(self.predictor.models):
             twin.serve(index, model, Evidence(np.array([np.arange(KNOTS), np.ones(KNOTS)])))
         twin.refill(clock)
         return twin
@@ -172,7 +160,7 @@ class Stream:
     def match(self, index: int, time: float, seconds: float = 0.0) -> MatchedSample | str:
         """The plant at this time, or over these seconds up to it; or why a lab sampled then cannot
         be used."""
-        windows, model = self._bundle.windows, self._models[index]
+        windows, model = self._bundle.windows, self.predictor.models[index]
         composite = Composite(windows, seconds, self._bundle.tags.period, model.structure.grade)
         recalled = self._recall(time, composite.windows)
         if recalled is None:
@@ -205,18 +193,16 @@ class Stream:
             return None
         buffer, end = self._new_buffer(windows), max(before[0], after[0]) + 1
         buffer.extend(times[:end], values[:end], stds[:end])
-        if (ahead := -windows.near.min()) > 0:  # the last frame stands on
+        if (ahead := -windows.plan[0].item(0)) > 0:  # the last frame stands on
             buffer.extend(times[end - 1 : end] + ahead, values[end - 1 : end], stds[end - 1 : end])
-        x, feature_stds = buffer.means(at, values[before]), buffer.feature_stds(at, stds[before])
+        x, feature_stds = buffer.features(at, values[before], stds[before])
         return rows[: before[0] + 1], x, feature_stds
 
     def values_at(self, time: float) -> Array:
         """What the models being served make of a past time; NaN if it is unknown."""
         if (recalled := self._recall(time, self._bundle.windows)) is None:
-            return np.full(len(self._models), np.nan)
-        if self._stale:
-            self._renew_predictor()
-        values = self._predictor.predict(np.array([time]), recalled[1]).values[0]
+            return np.full(len(self.predictor.models), np.nan)
+        values = self.predictor.predict(np.array([time]), recalled[1]).values[0]
         return values + self.grader.outputs["withheld"]
 
     def present_values(self, clock: float) -> dict[str, float]:
@@ -234,10 +220,10 @@ class Stream:
         """For a new bundle, whose tags the history may lack."""
         self._resume_from = dict(before)
 
-    def _resume(self, time: Array, values: Array) -> None:
+    def _resume(self, last: float, time: Array, values: Array, stds: Array) -> None:
         before, self._resume_from = self._resume_from, {}
-        if time[0] - self.grader.clock[0] <= self._bundle.tags.max_gap:
-            now = self._predictor.predict(time, self._buffer.means(time, values))[0][0]
+        if time[0] - last <= self._bundle.tags.max_gap:
+            now = self.predictor.predict(time, self._buffer.features(time, values, stds)[0])[0][0]
             self._blend(before, now, float(time[0]))
 
     def _blend(self, before: Mapping[str, float], now: Array, start: float) -> None:
@@ -247,7 +233,7 @@ class Stream:
                 self.grader.blend(index, offset, start, self._blend_seconds)
 
     def save(self) -> SavedStream:
-        blends: Any = self.grader.outputs[["offset", "blend_until", "blend_time"]].tolist()
+        blends: Any = self.grader.blends.tolist()
         layout, clock = len(self.history.layouts) - 1, tuple(self.grader.clock.tolist())
         return SavedStream(layout, self.screen.save(), clock, tuple(blends), self._resume_from)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from softsensor.model.compiled import compiled
 from softsensor.tables import Array
 
 CAP = 3.0  # usual errors that one lab can count for
@@ -9,8 +10,15 @@ CAP = 3.0  # usual errors that one lab can count for
 
 def level(errors: Array) -> float:
     """The root mean square, with each error capped at CAP times that."""
-    squares = errors * errors
-    mean = float(np.sort(squares)[int(0.8 * len(squares))])
+    return level_of_sorted(np.sort(np.abs(errors)))
+
+
+@compiled
+def level_of_sorted(sizes: Array) -> float:
+    mean = sizes[int(0.8 * len(sizes))] ** 2
     for _ in range(3):
-        mean = float(np.minimum(squares, CAP**2 * mean).sum()) / len(squares)
+        total = 0.0
+        for size in sizes:
+            total += min(size * size, CAP**2 * mean)
+        mean = total / len(sizes)
     return mean**0.5

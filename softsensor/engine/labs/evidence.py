@@ -1,5 +1,8 @@
 """What an output's labs say about how far its value can be trusted now."""
 
+import math
+import operator
+
 import numpy as np
 
 from softsensor.engine.frames.predictions import Flag
@@ -34,23 +37,26 @@ def disagreement(live: CheckpointedModel, ledger: Ledger) -> tuple[int, float]:
     return Flag.LAB_DISAGREES | Flag.BAD * (LONE_BAD_SHARE < size <= GROSS), error
 
 
-def spacings(trained: Array, ledger: Ledger) -> Array:
+def spacings(trained: Array, ledger: Ledger) -> list[float]:
     """The times between the latest labs, shortest first."""
-    live = [entry.lab.sampled_at for entry in ledger.usable[-SPACING_LABS:]]
-    steps = np.diff(np.unique(np.concatenate([trained[-SPACING_LABS:], live]))[-SPACING_LABS:])
-    return np.sort(steps) if len(steps) else np.array([np.inf])
+    times = ledger.published_rows(SPACING_LABS)[:, 0].tolist()
+    times = sorted({*trained[-SPACING_LABS:].tolist(), *times})[-SPACING_LABS:]
+    return sorted(map(operator.sub, times[1:], times)) or [math.inf]
 
 
-def patience(model: OutputModel, steps: Array, delay: float) -> float:
+def patience(model: OutputModel, steps: list[float], delay: float) -> float:
     """How long after the last lab's sample time the next one is overdue."""
     usual, longest = steps[len(steps) // 2], steps[int(0.9 * len(steps))]
-    rates = np.array([member.rates[:3] for member in model.members])
-    aged = model.drift_variance * -np.expm1(-2 * rates * min(MOST_SPACINGS * usual, 1e18))
-    fast = model.shares @ aged.sum(axis=1) > model.state.level**2
+    seconds, aged = min(MOST_SPACINGS * usual, 1e18), 0.0
+    variances = model.drift_variance.tolist()
+    for member, share, own in zip(model.members, model.shares.tolist(), variances, strict=True):
+        for rate, variance in zip(member.rates.tolist(), own, strict=False) if share else ():
+            aged -= share * variance * math.expm1(-2 * rate * seconds)
+    fast = aged > model.state.level**2
     return delay + max((FEWEST_SPACINGS if fast else MOST_SPACINGS) * usual, 2 * longest)
 
 
-def scarcity(steps: Array) -> float:
+def scarcity(steps: list[float]) -> float:
     """By how much to divide the counts of labs that retraining waits for: 2 at one a day, and at
     most 3. Where labs are rare, waiting costs more than a less certain decision does."""
     return min(max(steps[len(steps) // 2] / DENSE_SPACING, 1.0) ** 0.5, 3.0)

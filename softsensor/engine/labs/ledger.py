@@ -135,8 +135,12 @@ class Ledger:
 
     def published(self, count: int) -> Published:
         """Of the latest labs. Held ones count too, so that holding them cannot hide drift."""
-        rows = np.array(self._published[-_WIDTH * count :]).reshape(-1, _WIDTH)
+        rows = self.published_rows(count)
         return Published(*rows[~np.isnan(rows[:, 1])].T)
+
+    def published_rows(self, count: int) -> Array:
+        """The same as a table, in which a lab that does not count has NaN for its error."""
+        return np.frombuffer(self._published[-_WIDTH * count :]).reshape(-1, _WIDTH)
 
     def after(self, time: float) -> list[Entry]:
         return self.usable[bisect_right(self.usable, time, key=_time) :]
@@ -152,17 +156,16 @@ class Ledger:
         ]
 
     def samples(self, entries: Sequence[Entry]) -> Samples:
-        features = np.array(
-            [entry.sample.features for entry in entries if entry.sample], np.float32
-        )
+        samples = [entry.sample for entry in entries if entry.sample]
+        features = np.array([each.features for each in samples], np.float32)
         return Samples(
             np.array([entry.lab.sampled_at for entry in entries], float),
             features.reshape(len(entries), self._features),
             np.array([entry.lab.value for entry in entries], float),
             np.array([CENSORING[entry.lab.censored] for entry in entries], np.int8),
             np.array([entry.key for entry in entries], np.int64),
-            np.array([x.sample.imputation for x in entries if x.sample], np.float32).reshape(-1, 2),
-            np.array([x.sample.bias_only for x in entries if x.sample], bool),
+            np.array([each.imputation for each in samples], np.float32).reshape(-1, 2),
+            np.array([each.bias_only for each in samples], bool),
         )
 
     def retire(self, through: float) -> list[Entry]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from softsensor.model.bundle import LabIds
 from softsensor.model.samples import CENSORING, Samples
-from softsensor.tables import Lab, iso
+from softsensor.tables import Array, Lab, iso
 
 _CENSORED = {code: word for word, code in CENSORING.items()}
 
@@ -16,15 +16,9 @@ class TrainedLabs:
         self.original = self.samples = samples  # `samples` has the amendments
         self.ids = ids
         self._amended: dict[int, Lab] = {}
-
-    @property
-    def lowest(self) -> float:
-        """Not counting the lowest hundredth, which may be typing errors."""
-        values = self.samples.values
-        return (
-            float(np.partition(values, len(values) // 100)[len(values) // 100])
-            if len(values)
-            else np.inf
+        self.lowest, self._last = (
+            _lowest(samples.values),
+            max(samples.times.tolist(), default=-np.inf),
         )
 
     def find(self, lab: Lab) -> int | None:
@@ -34,6 +28,8 @@ class TrainedLabs:
             # An id may be used again for another sample, but then not as a later revision.
             if lab.withdrawn or lab.revision > revision or lab.sampled_at == time:
                 return self._row(time, value)
+        if lab.sampled_at > self._last:
+            return None
         if (row := self._row(lab.sampled_at, lab.value)) is not None:
             return row
         rows = np.flatnonzero(self.original.times == lab.sampled_at)
@@ -64,3 +60,10 @@ class TrainedLabs:
             values[row], censored[row] = lab.value, CENSORING[lab.censored]
             kept[row] = not lab.withdrawn and lab.sampled_at == labs.times[row]
         self.samples = replace(labs, values=values, censored=censored)[kept]
+        self.lowest = _lowest(self.samples.values)
+
+
+def _lowest(values: Array) -> float:
+    """Not counting the lowest hundredth, which may be typing errors."""
+    place = len(values) // 100
+    return float(np.partition(values, place)[place]) if len(values) else np.inf

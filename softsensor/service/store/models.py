@@ -4,9 +4,12 @@ import sqlite3
 from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
+from softsensor.engine.snapshots import Learning
 from softsensor.formats.envelopes import checksum, contents, seal, unseal
 from softsensor.model.bundle import Bundle
 from softsensor.model.output import OutputModel
+
+HASH_BYTES = 32  # a longer key names a bundle, and then the place of one of its models
 
 
 class Models:
@@ -15,14 +18,17 @@ class Models:
         self._hashes: WeakKeyDictionary[object, bytes] = WeakKeyDictionary()
         self._loaded: WeakValueDictionary[bytes, Any] = WeakValueDictionary()
 
-    def write(self, sensor: str, record: object) -> bytes:
+    def write(self, sensor: str, learning: Learning) -> bytes:
         """Seal a sensor's record, storing the models in it and deleting those it no longer has."""
         rows = self._db.execute("SELECT hash FROM uses WHERE sensor = ?", [sensor])
         before, now = {key for (key,) in rows}, set()
+        own = {model: index for index, model in enumerate(learning.bundle.outputs)}
 
         def link(part: object) -> bytes | None:
             if not isinstance(part, Bundle | OutputModel):
                 return None
+            if isinstance(part, OutputModel) and part in own:  # the bundle holds it already
+                return bytes(link(learning.bundle) or b"") + bytes([own[part]])
             key = self._hashes.get(part)
             if key not in before and key not in now:
                 key = self._store(part, key)
@@ -30,7 +36,7 @@ class Models:
             now.add(key)
             return key
 
-        sealed = seal(record, link=link)
+        sealed = seal(learning, link=link)
         for key in before - now:
             self._db.execute("DELETE FROM uses WHERE hash = ? AND sensor = ?", (key, sensor))
             unused = "NOT EXISTS (SELECT 1 FROM uses WHERE hash = :key)"
@@ -50,8 +56,10 @@ class Models:
     def read(self, sealed: bytes) -> Any:
         return unseal(sealed, follow=self._follow)
 
-    def _follow(self, key: bytes) -> object:
+    def _follow(self, key: bytes) -> Any:
         """Sensors that use the same model share one copy of it."""
+        if len(key) > HASH_BYTES:
+            return self._follow(key[:HASH_BYTES]).outputs[key[-1]]
         if (part := self._loaded.get(key)) is None:
             row = self._db.execute("SELECT record FROM models WHERE hash = ?", [key]).fetchone()
             if row is None:

@@ -83,11 +83,11 @@ class Network:
             taught = samples
         else:
             equations = replace(self._equations(name, taught), ridge=equations.penalty[0])
-        weights = Weights(np.zeros(size), np.zeros((size, size)))
-        weights.mean[used] = self._weights(name, equations)
+        mean, covariance = np.zeros(size), np.zeros((size, size))
+        mean[used] = self._weights(name, equations)
         inverse = equations.solve(np.eye(len(used)))
-        weights.covariance[np.ix_(used, used)] = noise * (inverse + inverse.T) / 2
-        state = replace(model.state, weights=(weights,))
+        covariance[np.ix_(used, used)] = noise * (inverse + inverse.T) / 2
+        state = replace(model.state, weights=(Weights.within(prior, mean, covariance),))
         if len(taught) > terms:
             squared = noise * member.transform.scale**2
             state = replace(state, squared_error=squared, level=squared**0.5)

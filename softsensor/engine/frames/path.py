@@ -1,0 +1,50 @@
+"""The path of a block of frames in two compiled calls, since a lone frame pays for each call.
+
+`take_in` must see frames in order. `work_out` then changes nothing but its own rows.
+"""
+
+# mypy: disable-error-code="call-arg"
+
+from typing import Any
+
+import numpy as np
+
+from softsensor.engine.frames.grading import follow, grade
+from softsensor.engine.frames.history import write_rows
+from softsensor.engine.frames.predictions import Flags
+from softsensor.model.compiled import compiled
+from softsensor.model.predictor import TILE_ROWS, estimate
+from softsensor.model.screen import Codes, scan
+from softsensor.model.windows import features, integrate
+from softsensor.tables import Array
+
+
+@compiled
+def take_in(
+    screen: Any, buffer: Any, clock: Array, watched: Any, knots: int,
+    times: Array, values: Array, marks: Codes, seen: Array, faults: Codes, states: Any,
+) -> tuple[int, int, int]:  # fmt: skip
+    """Fills in `seen` with values and imputation errors, `faults`, and `states` with which rows are
+    stopped and which are warming up. Returns what `scan` does, and the buffer's count of knots."""
+    rows, stuck = scan(*screen, watched, times, values, marks, seen[0], seen[1], faults, states[0])
+    follow(clock, buffer[5], buffer[4], times[:rows], states[0], states[1])
+    return rows, stuck, integrate(*buffer, knots, times[:rows], seen[0], seen[1])
+
+
+@compiled
+def work_out(
+    buffer: Any, predictor: Any, grader: Any, knots: int, start: int, end: int,
+    times: Array, seen: Array, faults: Codes, states: Any,
+    numbers: Array, flags: Flags, records: np.ndarray,
+) -> None:  # fmt: skip
+    """Fills in these rows of `numbers` and `flags`, and of `records` as the history keeps them."""
+    for first in range(start, end, TILE_ROWS):
+        tile = slice(first, min(first + TILE_ROWS, end))
+        at, values, stds = times[tile], seen[0][tile], seen[1][tile]
+        x, feature_stds = features(*buffer, knots, at, values, stds)
+        widths = np.empty((2, len(at), flags.shape[1]))
+        grade(
+            *grader, x, feature_stds, estimate(*predictor, at, x), at, values, faults[tile],
+            states[0][tile], states[1][tile], numbers[tile], widths[0], widths[1], flags[tile],
+        )  # fmt: skip
+        write_rows(at, values, stds, numbers[tile], widths, flags[tile], records[tile])
