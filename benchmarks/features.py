@@ -1,5 +1,6 @@
-"""Time for definitions, cross-checks, backfill, explain and review, as each grows."""
+"""Time for definitions, cross-checks, backfill, explain, review and Sparkplug, as each grows."""
 
+import time
 from contextlib import closing
 
 import numpy as np
@@ -8,19 +9,24 @@ from benchmarks.growth import timed_table
 from benchmarks.synthetic import EPOCH, history
 from softsensor import Frames, Sensor, Settings, TrainOptions, predict, train
 from softsensor.backtest.plant import simulate
+from softsensor.bridges.inbound import HeldTags
+from softsensor.bridges.mqtt.config import MqttConfig
+from softsensor.bridges.mqtt.sparkplug.host import Host
+from softsensor.bridges.mqtt.sparkplug.schema import Payload
 from softsensor.engine.explain import explain
 from softsensor.review.page import as_html, review
 from softsensor.service.store.store import Store
 from tests.driving import Driven
 
 TRAINED = 10_000
+DOUBLE = 10  # Sparkplug's number for the type
 
 
 def with_formulas(count):
     plant = history(TRAINED + 50_000, outputs=1)
     tags = plant.frames.tags
     calculated = {
-        f"c{k}": f"log({tags[k % 16]}) * {tags[(k + 1 + k // 16) % 16]} / sqrt({tags[(k + 5) % 16]})"
+        f"c{k}": f"log({tags[k % 16]}) * {tags[(k + 1 + k // 16) % 16]} / {tags[(k + 5) % 16]}"
         for k in range(count)
     }
     return plant, TrainOptions(definition={"calculated": calculated})
@@ -99,6 +105,29 @@ def reviewing(folder, days=14, sensors=1):
     return lambda: as_html(review(folder), "plant")
 
 
+def sparkplug(folder, metrics):
+    """The bridge's own work on 200 messages, in each of which every metric changes."""
+    tags = {f"T{k}": {"edge_node": "Plant/Column", "metric": f"M{k}"} for k in range(metrics)}
+    broker = {"host": "localhost", "client_id": "benchmark"}
+    config = MqttConfig.check({"broker": broker, "tags": tags, "state": folder})
+    warnings, messages = [], []
+    host = Host(config, HeldTags(config.tags), print, lambda *why, **_: warnings.append(why))
+    for number in range(201):
+        payload = Payload(seq=number, timestamp=int(1000 * time.time()))
+        for k in range(metrics):
+            named = {} if number else {"name": f"M{k}".encode(), "datatype": DOUBLE}
+            payload.metrics.add(alias=k + 1, double_value=number + k / 7, **named)
+        messages.append(payload.SerializeToString())
+    host.take("spBv1.0/Plant/NBIRTH/Column", messages[0])
+
+    def take():
+        for message in messages[1:]:
+            host.take("spBv1.0/Plant/NDATA/Column", message)
+        assert host.nodes["Plant/Column"].session and not warnings
+
+    return take
+
+
 JOBS = [
     ("train", training_formulas, "formulas", (20, 200)),
     ("predict 50,000 rows", predicting_formulas, "formulas", (20, 200)),
@@ -108,6 +137,7 @@ JOBS = [
     ("explain an hour", explaining, "tags", (20, 200)),
     ("review", reviewing, "days", (73, 730)),
     ("review of two weeks", reviewing, "sensors", (100, 1000)),
+    ("200 Sparkplug messages", sparkplug, "metrics", (50, 500)),
 ]
 
 

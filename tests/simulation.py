@@ -9,7 +9,6 @@ import tempfile
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 
@@ -18,7 +17,6 @@ from softsensor.engine import status
 from softsensor.engine.labs.ledger import Receipt
 from softsensor.engine.settings import Settings
 from softsensor.errors import Refused, StoreError
-from softsensor.service.store import store
 from softsensor.service.store.store import Store
 from softsensor.tables import Block, Mark
 from softsensor.training.options import TrainOptions
@@ -73,7 +71,6 @@ class Simulation:
         actions |= {self.amend_trained_lab: 1, self.fill_disk: 1, self.crash: 2, self.restart: 1}
         for action in self.rng.choices(list(actions), list(actions.values()), k=STEPS):
             action()
-            self.store.relieve(self.sensor.engine)
             self.check_bounds()
             self.check_no_lab_is_lost_or_back()
         self.crash()
@@ -299,9 +296,7 @@ class Simulation:
 
 
 def run(seed):
-    """With odd seeds, any frames at all count as a flood."""
-    flood = patch.object(store, "FLOOD_BYTES", 1 if seed % 2 else store.FLOOD_BYTES)
-    with tempfile.TemporaryDirectory() as folder, flood:
+    with tempfile.TemporaryDirectory() as folder:
         Simulation(seed, Path(folder)).run()
 
 

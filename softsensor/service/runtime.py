@@ -178,7 +178,6 @@ class Runtime:
             served.late_at = time.monotonic()
             self._throttle.warn("frames_out_of_order", sensor=served.name, t=float(block.times[-1]))
         self.apply(served, effects)
-        self.store.relieve(served.sensor)
         return published
 
     def _publish_nothing(self, served: Served, time: float, reason: str) -> None:

@@ -13,7 +13,7 @@ from softsensor.wire.template import Template
 
 Verdicts = tuple[dict[str, str], dict[str, list[str]]]
 TEMPLATE_ROWS = 8  # fewer are quicker to write one at a time
-MOST_FORMS = 32
+MOST_FORMS = 128
 
 
 class Rows(Protocol):
@@ -115,5 +115,5 @@ class PredictionWriter:
         if rows.off_spec is not None:
             body["off_spec"] = rows.off_spec.astype("<f8").tobytes()
         # Reasons come in runs, so they are given only for rows where they may have changed.
-        body["reasons"] = [[row, rows.verdicts(row)[1]] for row in rows.turning_points()]
+        body["reasons"] = [[row, self._form(rows, row)[0][1]] for row in rows.turning_points()]
         return msgpack.packb(body)

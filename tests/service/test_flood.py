@@ -1,4 +1,4 @@
-"""Frames that pour in are written from another thread, with the same outcome."""
+"""Frames that pour in between saves are kept, with the same outcome as in memory."""
 
 import shutil
 import sqlite3
@@ -13,9 +13,8 @@ from tests.driving import Driven, feed, labs_within, same_weights, shifted
 
 
 @pytest.fixture
-def flooded(column, tmp_path, monkeypatch):
+def flooded(column, tmp_path):
     """A store, its sensor, and a function that pours frames into that and a twin in memory."""
-    monkeypatch.setattr(stores, "FLOOD_BYTES", 20_000)
     with closing(stores.Store(tmp_path / "state")) as store:
         sensor, twin = (
             Driven("column", column.bundle, Settings(), store),
@@ -26,7 +25,6 @@ def flooded(column, tmp_path, monkeypatch):
         def pour(frames):
             for first in range(0, len(frames), 100):
                 feed(sensor, part := frames.rows(first, first + 100)), feed(twin, part)
-                store.relieve(sensor.engine)
 
         yield store, sensor, twin, pour
 
@@ -55,12 +53,12 @@ def test_labs_find_each_frame_once_during_a_flood(flooded, column):
 
 
 def test_a_crash_in_a_flood_leaves_the_frames_and_the_clock_in_step(flooded, column):
-    store, sensor, twin, pour = flooded
+    store, _, twin, pour = flooded
     pour(column.frames.rows(0, 10)), store.save()
-    pour(column.frames.rows(10, 2000))
-    archived(sensor)  # which waits for the write
+    pour(column.frames.rows(10, 1500)), store.save()
+    pour(column.frames.rows(1500, 2000))
     clock, frames = after_a_crash(store, column)
-    assert clock > column.frames.times[1000] and frames == archived(twin, clock)
+    assert clock == column.frames.times[1499] and frames == archived(twin, clock)
 
 
 def test_a_clock_corrected_in_a_flood_forgets_the_wrong_frames(flooded, column):

@@ -9,10 +9,14 @@ from softsensor.training.cores import Cores
 from tests.live import wait_until
 
 
+def slow_pid():
+    time.sleep(0.02)
+    return os.getpid()
+
+
 def helped(cores):
     """Whether a helper has taken a task."""
-    cores.map(time.sleep, [(0.02,)] * 2)
-    return set(cores.map(os.getpid, [()] * 500)) != {os.getpid()}
+    return set(cores.map(slow_pid, [()] * 4)) != {os.getpid()}
 
 
 def test_a_bundle_is_the_same_on_any_number_of_cores(monkeypatch):

@@ -163,7 +163,7 @@ def _note_features(
 def follow(
     clock: Array, max_gap: float, reach: float, times: Array, stopped: Any, warming: Any
 ) -> None:
-    """Follow the clock through a block. Its rows may then be graded in any order."""
+    """Follow the clock through a block, and fill in which rows are warming up."""
     for i in range(len(times)):
         if stopped[i] or times[i] - clock[0] > max_gap:
             clock[1] = times[i] + reach + max_gap * stopped[i]

@@ -1,7 +1,4 @@
-"""The path of a block of frames in two compiled calls, since a lone frame pays for each call.
-
-`take_in` must see frames in order. `work_out` then changes nothing but its own rows.
-"""
+"""The path of a block of frames in two compiled calls, since a lone frame pays for each call."""
 
 # mypy: disable-error-code="call-arg"
 
@@ -33,13 +30,13 @@ def take_in(
 
 @compiled
 def work_out(
-    buffer: Any, predictor: Any, grader: Any, knots: int, start: int, end: int,
+    buffer: Any, predictor: Any, grader: Any, knots: int,
     times: Array, seen: Array, faults: Codes, states: Any,
     numbers: Array, flags: Flags, records: np.ndarray,
 ) -> None:  # fmt: skip
-    """Fills in these rows of `numbers` and `flags`, and of `records` as the history keeps them."""
-    for first in range(start, end, TILE_ROWS):
-        tile = slice(first, min(first + TILE_ROWS, end))
+    """Fills in `numbers` and `flags`, and `records` as the history keeps them."""
+    for first in range(0, len(times), TILE_ROWS):
+        tile = slice(first, min(first + TILE_ROWS, len(times)))
         at, values, stds = times[tile], seen[0][tile], seen[1][tile]
         x, feature_stds = features(*buffer, knots, at, values, stds)
         widths = np.empty((2, len(at), flags.shape[1]))

@@ -13,7 +13,6 @@ from softsensor.engine.frames.path import take_in, work_out
 from softsensor.engine.frames.predictions import Flag, Predictions
 from softsensor.engine.frames.reasons import TagReasons
 from softsensor.engine.frames.specification import Specifications
-from softsensor.engine.frames.tiles import SHARED_ROWS, in_tiles
 from softsensor.engine.settings import Settings
 from softsensor.formats.codec import stored
 from softsensor.model.bundle import Bundle
@@ -118,12 +117,10 @@ class Stream:
             self._resume(last, times[:1], seen[0, :1], seen[1, :1])
         numbers, flags = np.empty((rows, 3, outputs)), np.empty((rows, outputs), np.uint16)
         records = np.empty((rows, self._row.itemsize), np.uint8)
-        parts = buffer.reading, self.predictor.parts, grader.parts, buffer.count
-        arrays: Any = times, seen, faults, states, numbers, flags, records
-        if rows < SHARED_ROWS:
-            work_out(*parts, 0, rows, *arrays)
-        else:
-            in_tiles(lambda start, end: work_out(*parts, start, end, *arrays), rows)
+        work_out(
+            buffer.reading, self.predictor.parts, grader.parts, buffer.count,
+            times, seen, faults, states, numbers, flags, records,
+        )  # fmt: skip
         published = Predictions(
             model, *self._names, times, numbers, flags, faults, grader.weights, self._reasons,
             grader.revision,

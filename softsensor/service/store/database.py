@@ -90,8 +90,8 @@ def reading(folder: Path) -> Iterator[sqlite3.Connection]:
         raise damaged(file, error) from None
 
 
-def writing(folder: Path) -> tuple[sqlite3.Connection, sqlite3.Connection]:
-    """A writing connection, and one for another thread. The caller holds the folder's lock."""
+def writing(folder: Path) -> sqlite3.Connection:
+    """The caller holds the folder's lock."""
     file = folder / FILE_NAME
     try:
         if not file.exists():
@@ -110,13 +110,13 @@ def writing(folder: Path) -> tuple[sqlite3.Connection, sqlite3.Connection]:
                 if verdict != "ok":
                     raise damaged(file, " ".join(verdict.split()))
         upgrade(db := _connect(file))
-        return db, _connect(file, check_same_thread=False)
+        return db
     except sqlite3.Error as error:
         raise StoreError(f"cannot open {file}: {error}") from None
 
 
-def _connect(file: Path, check_same_thread: bool = True) -> sqlite3.Connection:
-    db = sqlite3.connect(file, isolation_level=None, check_same_thread=check_same_thread)
+def _connect(file: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(file, isolation_level=None)
     db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = {64 << 20}")
     db.execute("PRAGMA secure_delete = FAST")  # some builds would write zeros over old frames
     return db

@@ -8,13 +8,14 @@ import math
 import sqlite3
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from softsensor.engine.frames.archive import Chunk, MemoryArchive
-from softsensor.service.store.spill import Spill, Statement
 
 TABLE_BYTES = 1 << 15  # rows move to the table once there are this many bytes of them
 MOST_UNSAVED_BYTES = 1 << 24  # while the disk refuses; past this the oldest rows are dropped
+
+Statement = tuple[str, tuple[Any, ...]]
 
 
 class _Deletion(NamedTuple):
@@ -35,24 +36,19 @@ class _Deletion(NamedTuple):
 
 
 class StoredArchive:
-    def __init__(self, db: sqlite3.Connection, sensor: str, spill: Spill) -> None:
-        self._db, self._sensor, self._spill = db, sensor, spill
+    def __init__(self, db: sqlite3.Connection, sensor: str) -> None:
+        self._db, self._sensor = db, sensor
         self._recent = MemoryArchive()  # not yet in the table
         self._unjournaled: list[Chunk] = []
         self._deletions: list[_Deletion] = []  # not yet made in the table
         self._bytes = self.dropped = 0
-        # What the last `statements` covered, and the bytes that have come since.
-        self._stated: tuple[list[Chunk], list[_Deletion]] = [], []
-        self.fresh_bytes = 0
 
     def add(self, chunk: Chunk) -> None:
         self._recent.add(chunk)
         self._unjournaled.append(chunk)
         self._bytes += len(chunk.data)
-        self.fresh_bytes += len(chunk.data)
 
     def read(self, start: float, end: float) -> list[Chunk]:
-        self._spill.wait()  # which may move rows from memory to the table
         found = MemoryArchive()
         for *_, row in islice(self._tabled(start, "<", "DESC"), 1):
             found.add(self._fetch(row))
@@ -77,7 +73,6 @@ class StoredArchive:
         return Chunk(*self._db.execute(query, [row]).fetchone())
 
     def remove(self, start: float, end: float) -> None:
-        self._spill.wait()
         self._recent.remove(start, end)
         self._bytes = sum(len(each.data) for each in self._recent.chunks)
         self._deletions.append(_Deletion(start, end, wholly=False))
@@ -108,7 +103,6 @@ class StoredArchive:
             data = b"".join(each.data for each in chunks)
             row = (self._sensor, chunks[0].first, chunks[-1].last, chunks[0].layout, data)
             found.append(("INSERT INTO frames VALUES (?, ?, ?, ?, ?)", row))
-        self._stated, self.fresh_bytes = (list(self._recent.chunks), list(self._deletions)), 0
         return found
 
     def _groups(self) -> list[list[Chunk]]:
@@ -133,12 +127,7 @@ class StoredArchive:
         return groups
 
     def mark_written(self) -> None:
-        """Rows may have been added since the statements were made, and those stay."""
-        written, deleted = ({id(each) for each in part} for part in self._stated)
-        self._recent.chunks = [each for each in self._recent.chunks if id(each) not in written]
-        self._deletions = [each for each in self._deletions if id(each) not in deleted]
-        self._unjournaled, self._stated = list(self._recent.chunks), ([], [])
-        self._bytes = sum(len(each.data) for each in self._recent.chunks)
+        self._recent.chunks, self._deletions, self._unjournaled, self._bytes = [], [], [], 0
 
     def shed(self) -> None:
         """Bound the rows that wait for a disk that is refusing them."""

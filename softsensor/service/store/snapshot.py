@@ -18,7 +18,6 @@ from softsensor.service.store.hours import Hours, Tally
 from softsensor.service.store.journal import read_journal
 from softsensor.service.store.models import Models
 from softsensor.service.store.record import RecordedLab
-from softsensor.service.store.spill import Spill
 
 
 @contextmanager
@@ -29,7 +28,7 @@ def snapshot(folder: Path) -> Iterator["Snapshot"]:
 
 class Snapshot:
     def __init__(self, db: sqlite3.Connection, file: Path) -> None:
-        self.db, self.file, self.spill, self.models = db, file, Spill(db), Models(db)
+        self.db, self.file, self.models = db, file, Models(db)
         db.execute("BEGIN")
         self.names = [name for (name,) in db.execute("SELECT name FROM sensors ORDER BY name")]
         self.has_record = db.execute("PRAGMA user_version").fetchone()[0] > 1
@@ -51,7 +50,7 @@ class SavedSensor:
         self._state, self._db, self.name = state, state.db, name
         # By place, since version 1 has another name for the position.
         row = state.db.execute("SELECT * FROM sensors WHERE name = ?", [name]).fetchone()
-        archive, position = StoredArchive(state.db, name, state.spill), row[2]
+        archive, position = StoredArchive(state.db, name), row[2]
         for _, chunks, position in state.journal[name]:  # noqa: B007 (the last position stands)
             for chunk in chunks:
                 archive.add(chunk)

@@ -19,15 +19,13 @@ from softsensor.formats.codec import MALFORMED
 from softsensor.formats.envelopes import seal, unseal
 from softsensor.model.bundle import Bundle
 from softsensor.service.store import audit, database, marks
-from softsensor.service.store.frames import StoredArchive
+from softsensor.service.store.frames import Statement, StoredArchive
 from softsensor.service.store.journal import Journaled, read_journal
 from softsensor.service.store.models import Models
 from softsensor.service.store.record import Recorder
-from softsensor.service.store.spill import Spill, Statement
 from softsensor.tables import Lab
 
 JOURNAL_ROWS = 240  # saves that a sensor's frames may stay in the journal for
-FLOOD_BYTES = 1 << 22  # of one sensor's frames, which then do not wait for the next save
 MOST_UNSAVED_RECORDS = 100_000  # of the audit trail, while the disk refuses
 
 
@@ -43,10 +41,6 @@ class Kept:
     journaled_from: int | None = None  # the first journal row that it still needs
     checksums: list[str] = field(default_factory=list)  # of bundles, yet to be recorded
     configured: str | None = None  # the checksum of the bundle that the configuration names
-
-    def mark_tabled(self) -> None:
-        self.archive.mark_written()
-        self.journaled_from = None
 
 
 class Store:
@@ -64,8 +58,7 @@ class Store:
                 f"cannot keep state in {folder} ({error.strerror}); use --state"
             ) from None
         try:
-            (self.db, other), self.file = database.writing(folder), folder / database.FILE_NAME
-            self._spill = Spill(other)
+            self.db, self.file = database.writing(folder), folder / database.FILE_NAME
             self._recovered = self._read_journal()
         except BaseException:
             self._lock.release()
@@ -77,7 +70,6 @@ class Store:
         self.error: str | None = None  # why the last save failed
 
     def close(self) -> None:
-        self._spill.close()
         self.db.close()
         self._lock.release()
 
@@ -100,7 +92,6 @@ class Store:
 
     def expect_bundles(self, checksums: Mapping[str, str]) -> None:
         """A reload is about to install these, by sensor. After a kill, a start may finish that."""
-        self._spill.wait()
         rows = [(checksum, name) for name, checksum in checksums.items()]
         try:
             self.db.executemany("UPDATE sensors SET reloading_to = ? WHERE name = ?", rows)
@@ -115,7 +106,7 @@ class Store:
         self, name: str, bundle: Bundle, settings: Settings, retrain_options: Mapping[str, Any]
     ) -> tuple[SensorEngine, Effects]:
         """The sensor as it was saved, or a new one from this bundle; and what opening it did."""
-        archive, journal = StoredArchive(self.db, name, self._spill), self._recovered[name]
+        archive, journal = StoredArchive(self.db, name), self._recovered[name]
         query = "SELECT learning, position FROM sensors WHERE name = ?"
         labs = "SELECT record FROM labs WHERE sensor = :name UNION ALL " + (
             "SELECT record FROM inbox WHERE sensor = :name"
@@ -196,15 +187,6 @@ class Store:
         self.save(lab=(sensor.name, outcome))
         return sensor.accept(outcome)
 
-    def relieve(self, sensor: SensorEngine) -> None:
-        """If frames are pouring in, start to write them now, in the background."""
-        kept = self._kept[sensor.name]
-        # With a change to its learning yet to be saved, the frames must go along with that.
-        in_step = not (kept.learning_changed or self.error)
-        if in_step and kept.archive.fresh_bytes >= FLOOD_BYTES:
-            self._spill.wait()
-            self._spill.start(_tabling(kept, self._journal), kept.mark_tabled)
-
     def save(
         self,
         lab: tuple[str, Entry] | None = None,
@@ -216,7 +198,6 @@ class Store:
         Any save survives a killed process. Labs and commands also wait for the disk, so that they
         survive a loss of power.
         """
-        self._spill.wait()
         whole, number = set(whole), self._journal + 1
         if not (self._dirty or lab):
             return
@@ -292,7 +273,8 @@ class Store:
         kept.learning_changed, kept.checksums, kept.labs = False, [], {}
         kept.recorder.mark_written()
         if tabled:
-            kept.mark_tabled()
+            kept.archive.mark_written()
+            kept.journaled_from = None
         else:
             kept.archive.mark_journaled()
             kept.journaled_from = kept.journaled_from or number
