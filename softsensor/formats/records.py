@@ -20,7 +20,7 @@ _FIELDS = {
         past_errors past_scores past_values state learned_from bounds gain_inputs level_limit
         first_losses spiky structure""",
     "structure": "free bounded grade log_between range sample_window swings",
-    "bounded_input": "name features low high is_formula",
+    "bounded_input": "name features low high is_formula through_formula",
     "model_state": """time weights losses squared_error learned weighed suspects suspect_errors
         domain ar1 centre swing correction agreement level scale tail lowest vouched grades
         fixed_gains""",

@@ -249,16 +249,19 @@ def _for_formulas(now: Any, tag: Any, fault: int, time: float, period: float) ->
 
 
 @compiled
-def _calculated(state: Any, steps: Any, first: int, end: int, room: Array) -> tuple[float, int]:
-    """A calculated input's reading and mark. It is NaN if a tag is faulty, and inf if undefined."""
+def _calculated(
+    state: Any, steps: Any, first: int, end: int, room: Array
+) -> tuple[float, int, int]:
+    """A calculated input's reading and mark, and a tag that has made it NaN by its fault, or -1.
+    If it is undefined, the reading is inf."""
     value, mark = evaluate(steps, first, end, room[SOUND], room[STACK]), Mark.GOOD.value
     for k in range(first, end):
         if steps[k].op == Op.TAG.value:
             if np.isnan(value) and np.isnan(room[SOUND, steps[k].column]):
-                return np.nan, Mark.GOOD.value
+                return np.nan, Mark.GOOD.value, steps[k].column
             if state[steps[k].column].mark == Mark.UNCERTAIN.value:
                 mark = Mark.UNCERTAIN.value
-    return np.inf if np.isnan(value) else value, mark
+    return np.inf if np.isnan(value) else value, mark, -1
 
 
 @compiled
@@ -333,12 +336,14 @@ def scan(
         time, lost, off, stuck = times[i], 0, 0, -1
         for j in order:
             now, tag, value, mark = state[j], table[j], values[i, j], int(marks[i, j])
-            first, end = starts[j], starts[j + 1]
+            first, end, cause = starts[j], starts[j + 1], -1
             if end > first:
-                value, mark = _calculated(state, steps, first, end, room)
+                value, mark, cause = _calculated(state, steps, first, end, room)
             _note(now, tag, time, value, mark)
             now.repeats += 1
             fault = _judge(now, tag, time, period)
+            if cause >= 0 and state[cause].fault >= Fault.FROZEN.value:  # since that tag stuck
+                fault, now.changed = int(state[cause].fault), state[cause].changed
             if fault > Fault.UNCERTAIN.value:
                 lost += 1
                 if now.fault <= Fault.UNCERTAIN.value:

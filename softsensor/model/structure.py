@@ -21,6 +21,7 @@ class BoundedInput:
     low: float  # on the output's `transform`, for a unit on the model's scale
     high: float
     is_formula: bool = False
+    through_formula: float = 0.0  # the usual gain that the output's formula adds to this
 
 
 @stored("structure")

@@ -20,6 +20,7 @@ from softsensor.wire import LATEST_TIME, MAX_FRAME_TAGS, MAX_LIST, unpack_map
 MOST_SOURCES, LONGEST_GRADE = 1000, 500
 QUALITY_MARKS = {"good": Mark.GOOD, "uncertain": Mark.UNCERTAIN}  # any other word means bad
 _NUMBERS = (float, int, bool)
+_Cell = float | int | bool | str | None
 
 
 def mark_of(quality: object) -> Mark:
@@ -41,11 +42,13 @@ class Batch(NamedTuple):
 
 
 class _Frame(msgspec.Struct, gc=False):
+    """Nothing in it nests. A message that does not fit is read with limits, and checked by hand."""
+
     t: Annotated[float, msgspec.Meta(ge=0, lt=LATEST_TIME)]
-    values: Annotated[dict[str, Any], msgspec.Meta(min_length=1, max_length=MAX_FRAME_TAGS)]
-    quality: dict[str, Any] | None = None
-    seq: Any = None
-    source: Any = None
+    values: Annotated[dict[str, _Cell], msgspec.Meta(min_length=1, max_length=MAX_FRAME_TAGS)]
+    quality: dict[str, str | None] | None = None
+    seq: int | None = None
+    source: str | None = None
 
 
 _decode = msgspec.msgpack.Decoder(_Frame).decode
@@ -92,11 +95,7 @@ class FrameReader:
         sequences = self._sequences
         for frame in frames:
             if (number := frame.seq) is not None:
-                if (
-                    type(number) is int
-                    and frame.source is None
-                    and sequences.get(None) == number - 1
-                ):
+                if frame.source is None and sequences.get(None) == number - 1:
                     sequences[None] = number
                 else:
                     self._follow(number, frame.source)

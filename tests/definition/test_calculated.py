@@ -59,8 +59,12 @@ def test_a_fault_names_the_real_tag(doubling, bundle, changed, reason):
 
 
 def test_a_tag_that_freezes_inside_a_formula_is_found(doubling, bundle):
-    _, send = started(doubling, bundle)
-    assert "frozen:feed" in [send(feed=101.0) for _ in range(40)][-1].reasons["y"]
+    sensor, send = started(doubling, bundle)
+    answers = [send(feed=104.0) for _ in range(40)]
+    assert answers[-1].reasons["y"] == ["frozen:feed"]
+    # It was not yet known to be frozen when this lab was sampled.
+    receipt = sensor.lab("x", "y", answers[8].t, doubling.truth[ROWS + 8])
+    assert "only the bias" in receipt.reason
 
 
 def test_configured_limits_apply_to_a_tag_inside_a_formula(doubling, bundle):

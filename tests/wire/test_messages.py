@@ -51,6 +51,11 @@ def test_each_value_is_read_by_itself(frames):
         assert (marks == Mark.TEXT).tolist() == texts
 
 
+def test_a_huge_list_in_place_of_a_value_is_refused_unread():
+    batches, refused = read([msgpack.packb({"t": 1, "values": {"a": [[]] * 100_000}})])
+    assert not batches and len(refused) == 1
+
+
 @given(
     st.dictionaries(
         st.sampled_from(

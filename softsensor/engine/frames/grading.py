@@ -14,9 +14,9 @@ from softsensor.engine.frames.predictions import Flag, Flags
 from softsensor.model.compiled import compiled
 from softsensor.model.correction import BIAS, IMPUTED
 from softsensor.model.domain import UNFAMILIAR_NOVELTY, USUAL_NOVELTY, WATCHED
+from softsensor.model.estimation import CORRECTION_VARIANCE, IN_REGIME, NEW_GRADE, VALUE, VARIANCE
 from softsensor.model.imputation import variance_by_tag
 from softsensor.model.output import OutputModel
-from softsensor.model.predictor import CORRECTION_VARIANCE, IN_REGIME, NEW_GRADE, VALUE, VARIANCE
 from softsensor.model.screen import Codes, Fault
 from softsensor.model.tags import Tags
 from softsensor.model.windows import Indices, Windows

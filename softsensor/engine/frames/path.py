@@ -10,7 +10,7 @@ from softsensor.engine.frames.grading import follow, grade
 from softsensor.engine.frames.history import write_rows
 from softsensor.engine.frames.predictions import Flags
 from softsensor.model.compiled import compiled
-from softsensor.model.predictor import TILE_ROWS, estimate
+from softsensor.model.estimation import TILE_ROWS, estimate
 from softsensor.model.screen import Codes, scan
 from softsensor.model.windows import features, integrate
 from softsensor.tables import Array

@@ -20,7 +20,7 @@ class TagReasons:
             return [own]
         sources = self._measured(formula.tags)
         faulty = [each for each in sources if faults[each]]
-        if faulty and fault in (Fault.MISSING, Fault.UNCERTAIN):
+        if faulty and fault in (Fault.MISSING, Fault.UNCERTAIN, Fault.FROZEN, Fault.STALE):
             return [reason for each in faulty for reason in self.of(each, faults)]
         if fault is Fault.MISSING and (inner := self._undefined(column, faults)) != column:
             return self.of(inner, faults)

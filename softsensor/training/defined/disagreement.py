@@ -17,7 +17,7 @@ STEP, PROBES = 0.25, 100
 def bound_findings(
     model: OutputModel, labs: Samples, tags: Tags, given: OutputDefinition
 ) -> list[dict[str, Any]]:
-    """Gains are averaged over the labs' operating points, and leave out a formula's own."""
+    """Gains are averaged over the labs' operating points."""
     x = labs[:: -(-len(labs) // PROBES)].x
     values = Predictor([model]).predict(np.full(len(x), model.state.time), x).values[:, 0]
     slope, found = np.mean([model.structure.slope(each) for each in values]), []
@@ -31,6 +31,7 @@ def bound_findings(
         gain, free, std = model.shares @ np.array(figures)
         unit, (low, high) = slope / tags.each[tags.columns[each.name]].scale, given.gains[each.name]
         disagrees = bool(max(each.low - free, free - each.high) > CLEAR * std)
+        gain, free = gain + each.through_formula, free + each.through_formula
         gains = {"gain": gain * unit, "data_gain": free * unit, "data_std": std * unit}
         found.append(
             {"input": each.name, "low": low, "high": high, "disagrees": disagrees}

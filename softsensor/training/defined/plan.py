@@ -166,11 +166,16 @@ class Plan:
         for name, ends in given.gains.items():
             own, scale = features(name), tags.each[tags.columns[name]].scale
             low, high = _on_log_scale(ends, log) if log else ends
+            slopes = np.zeros(1)
             if formula and name in self._formula_sources(output):
                 slopes = _slopes(tags, frames, name, formula)
                 with _place(f"the definition's outputs.{output}.gains.{name}"):
                     low, high = _left_by_formula(low, high, slopes)
-            bounded.append(BoundedInput(name, own, low * scale, high * scale))
+            bounded.append(
+                BoundedInput(
+                    name, own, low * scale, high * scale, False, float(slopes.mean() * scale)
+                )
+            )
         if formula:
             own, scale = features(formula), tags.each[tags.columns[formula]].scale
             bounded.append(BoundedInput(formula, own, scale, scale, is_formula=True))
