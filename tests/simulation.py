@@ -9,6 +9,7 @@ import tempfile
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from softsensor.engine import status
 from softsensor.engine.labs.ledger import Receipt
 from softsensor.engine.settings import Settings
 from softsensor.errors import Refused, StoreError
+from softsensor.model.screen import RUN_MARGIN
 from softsensor.service.store.store import Store
 from softsensor.tables import Block, Mark
 from softsensor.training.options import TrainOptions
@@ -27,6 +29,7 @@ from tests.driving import Driven
 STEPS, PERIOD, YEAR = 150, 60.0, 365 * 86400.0
 VITAL = ("feed_flow", "steam_flow")
 TAG_FAULTS = ("missing", "text", "inf", "flagged", "wild", "frozen", "absent", "spike")
+NOTHING = SimpleNamespace(labs={})
 NOTICE_ROWS = {"frozen": 25, "absent": 25}  # these look like a steady tag at first
 
 
@@ -45,7 +48,7 @@ def other_bundle():
 class Simulation:
     def __init__(self, seed, folder):
         self.rng, self.folder, self.column = random.Random(seed), folder, column()
-        rng = self.rng
+        rng, self.is_live = self.rng, seed % 2
         self.settings = Settings(
             horizon=rng.choice([6, 24, 336]) * 3600.0,
             update_period=rng.choice([None, None, None, 3600.0]),
@@ -57,7 +60,8 @@ class Simulation:
         self.row, self.job, self.disk_full = 0, None, False
         self.fault = None  # kind, column, first row, end row
         self.sent, self.acknowledged, self.unlearnable = [], {}, set()
-        self.outages, self.used = [], {}
+        self.outages, self.used, self.promised = [], {}, set()
+        self.patience = [1] * len(self.frames.tags)
         self.open()
 
     def open(self):
@@ -97,7 +101,12 @@ class Simulation:
         block, self.row = self.block(numbers), self.row + len(numbers)
         if self.fault:
             self.spoil(block, numbers)
-        self.check_published(self.sensor.frames(block))
+        self.check_published(self.sensor.frames(block, self.now))
+
+    @property
+    def now(self):
+        """Odd seeds are live, and even ones have no wall clock."""
+        return self.frames.times[0] + PERIOD * self.row if self.is_live else None
 
     def block(self, numbers, shift=0.0):
         values = self.frames.values[numbers % len(self.frames)]
@@ -115,9 +124,13 @@ class Simulation:
         block.marks[rows, tag] = marks.get(kind, Mark.GOOD)
         if self.frames.tags[tag] in VITAL and kind != "spike":
             self.unlearnable |= set(
-                block.times[rows & (numbers >= first + NOTICE_ROWS.get(kind, 0))]
+                block.times[
+                    rows & (numbers >= first + NOTICE_ROWS.get(kind, 0) * self.patience[tag])
+                ]
             )
         self.fault = self.fault if self.row < end else None
+        if not self.fault and kind in NOTICE_ROWS:  # a tag that has rested may rest for longer
+            self.patience[tag] *= RUN_MARGIN
 
     def wrong_time(self):
         """The true time either runs on meanwhile or, as with a second sender, does not."""
@@ -125,7 +138,9 @@ class Simulation:
         count = 1 if self.fault else rng.choice([1, 2, 3, 5, 100, 1100, 3000])
         shift = rng.choice([YEAR, -YEAR, -26 * YEAR])
         kept = self.frames_until(clock)
-        published = self.sensor.frames(self.block(np.arange(self.row, self.row + count), shift))
+        published = self.sensor.frames(
+            self.block(np.arange(self.row, self.row + count), shift), self.now
+        )
         self.check_published(published)
         if clock > -np.inf and clock < self.frames.times[0] + YEAR / 2 and self.acknowledged:
             assert shift > 0 or not published or clock < self.frames.times[0], "published the past"
@@ -139,9 +154,15 @@ class Simulation:
     def backfill(self):
         if self.outages and self.sensor.clock == self.block(np.array([self.row - 1])).times[0]:
             clock, block = self.sensor.clock, self.block(self.outages.pop())
-            if len(block.times) > 20 and block.times[0] > max(clock - self.settings.horizon, 0):
+            # By its times alone, backfill that starts inside a gap may look like a corrected clock.
+            is_clear = self.is_live or block.times[0] - PERIOD in self.frames_until(clock)
+            if (
+                is_clear
+                and len(block.times) > 20
+                and block.times[0] > max(clock - self.settings.horizon, 0)
+            ):
                 for part in np.array_split(np.arange(len(block.times)), self.rng.randrange(1, 4)):
-                    published = self.sensor.frames(block.take(part))
+                    published = self.sensor.frames(block.take(part), self.now)
                     assert not published or self.row <= 300, "published backfill"
                 assert np.isin(block.times, self.frames_until(clock)).mean() > 0.9
 
@@ -193,7 +214,10 @@ class Simulation:
             assert self.disk_full
             return
         self.acknowledged[lab.id] = entry.lab
-        self.crash() if self.rng.random() < 0.03 else self.sensor.accept(entry)
+        if self.rng.random() < 0.03:
+            self.crash()
+        elif self.sensor.accept(entry).state == "used":
+            self.promised.add(entry.lab)
 
     # Retraining, commands and restarts
 
@@ -233,6 +257,11 @@ class Simulation:
         self.store.db.execute(f"PRAGMA query_only = {self.disk_full}")
 
     def crash(self):
+        # A lab that only frames since the last save made usable goes back with those frames.
+        unsaved = {
+            each.lab for each in self.store._kept.get("column", NOTHING).labs.values() if each
+        }
+        self.used = {k: x for k, x in self.used.items() if x not in unsaved - self.promised}
         self.store.close()
         self.open()
         self.fault = None  # with its last frames lost, a frozen tag takes its time to notice again

@@ -176,9 +176,9 @@ def _note(now: Any, tag: Any, time: float, value: float, mark: int) -> None:
     if not unchanged and time >= now.seen:
         if value != now.reading:
             if np.isfinite(value + now.reading):
-                now.still = max(
-                    STILL_MEMORY * now.still, min(time - now.changed, RUN_MARGIN * now.still)
-                )
+                # With no frame in between, it may have been an outage, which must not add to this.
+                most = now.still * (RUN_MARGIN if now.repeats > 1 else 1)
+                now.still = max(STILL_MEMORY * now.still, min(time - now.changed, most))
             now.changed, now.repeats = time, 0
         now.reading, now.mark, now.seen = value, mark, time
 

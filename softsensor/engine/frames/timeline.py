@@ -135,7 +135,7 @@ class Timeline:
     def _returns(self, time: float, now: float | None, limits: Limits) -> bool:
         """Whether an older frame looks like the end of a wrong clock, and not like backfill."""
         gap = next(((a, b) for a, b in self._skipped() if a < time < b), None)
-        if not gap or self.last - time <= limits.step or time < limits.trained_through < gap[1]:
+        if not gap or self.last - time <= limits.step or time < limits.trained_through <= self.last:
             return False
         reach, stray = self._reach(limits), self.stray
         continues = stray is not None and 0 <= time - stray.last <= reach
@@ -151,7 +151,9 @@ class Timeline:
             return False
         # While a clock is wrong the true time runs on, whereas backfill starts where frames ended.
         ran, into = self._run_since(gap[1], self.last), time - gap[0]
-        if not ran or 0.98 * ran < into <= 1.02 * ran + reach:
+        # Backfill that starts late may look the same, so only a long gap gets much slack.
+        slack = reach if gap[1] - gap[0] > OLDEST_BACKFILL else 3 * self.pace
+        if not ran or 0.98 * ran < into <= 1.02 * ran + slack:
             return True
         leap = next((each for each in self.leaps if each[:2] == gap), None)
         oldest = max(OLDEST_BACKFILL * leap.confirmed, limits.horizon) if leap else np.inf
