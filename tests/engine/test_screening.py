@@ -107,6 +107,14 @@ def test_a_frozen_tag_is_caught(sensor, column):
     assert "frozen:steam_flow" in seen.reasons(199)
 
 
+def test_an_outage_does_not_excuse_a_tag_that_then_freezes(sensor, column):
+    feed(sensor, column.frames.rows(0, 50))
+    frames = column.frames.rows(300, 340)
+    level = frames.values[5, frames.tags.index("steam_flow")]
+    seen = feed(sensor, altered(frames, "steam_flow", slice(5, None), level))
+    assert "frozen:steam_flow" in seen.reasons(20)
+
+
 def test_a_frozen_tag_with_a_huge_offset_gives_finite_numbers():
     plant = simulate(1500, outputs=("butane",))
     plant.frames.values[:, 0] += 1e9

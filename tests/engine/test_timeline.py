@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from softsensor.engine.settings import Settings
 from softsensor.tables import Frames, Mark
+from tests.conftest import trained
 from tests.driving import Driven, altered, feed, kinds, labs_within, same_weights, shifted
 
 YEAR = 365 * 86400
@@ -114,3 +115,11 @@ def test_a_block_long_enough_for_two_threads_gives_what_short_ones_do(column):
     reasons = [part.reasons(row) for part in parts for row in range(len(part))]
     assert reasons == [expected.reasons(row) for row in range(len(expected))]
     assert {"warming_up", f"missing:{tag}"} <= {each for row in reasons for each in row}
+
+
+def test_old_dates_do_not_move_the_clock_of_a_bundle_trained_since_the_start(sensor, column):
+    feed(sensor, column.frames.rows(0, 300))
+    sensor.lab(labs_within(column, 0, 200)[-1])
+    sensor.install(trained(column.plant, 2700).bundle)
+    assert not len(feed(sensor, shifted(column.frames.rows(300, 310), -26 * YEAR)))
+    assert sensor.clock == column.frames.times[299]
