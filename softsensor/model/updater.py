@@ -351,7 +351,9 @@ class Updater:
         """Errors of one size call for an offset alone; those that differ, for gains too."""
         model, added = self.model, np.zeros(len(lab.phi))
         unexplained = np.var(errors) * 2 if len(errors) > 1 else errors[0] ** 2
-        added[GAINS:] = max(unexplained - 4 * self._level**2, 0) * model.gain_shares
+        # A gain changes by about as much as gains are large, however wild a few labs may be.
+        unexplained = min(max(unexplained - 4 * self._level**2, 0), model.deviation**2)
+        added[GAINS:] = unexplained * model.gain_shares
         added[GAINS:] *= not lab.bias_only
         added[offset] = 4 * (errors[-1] ** 2 + added[GAINS:] @ lab.phi[GAINS:] ** 2)
         if self.grades and offset == BIAS and not lab.phi[IMPUTED]:  # the step is this grade's own
