@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from softsensor.definition.formula import Formula, Op
-from softsensor.model.compiled import compiled
+from softsensor.model.compiled import compiled, in_place
 from softsensor.model.tags import Tags
 from softsensor.tables import Array, Frames
 
@@ -73,7 +73,7 @@ def fill(steps: Any, starts: Any, columns: Any, values: Array) -> None:
             values[i, j] = evaluate(steps, starts[j], starts[j + 1], values[i], stack)
 
 
-@compiled
+@in_place
 def evaluate(steps: Any, first: int, end: int, values: Array, stack: Array) -> float:
     top = -1
     for k in range(first, end):

@@ -21,9 +21,19 @@ R = TypeVar("R")
 
 
 def compiled(function: Callable[P, R]) -> Callable[P, R]:
+    return _compile(function, allocates=True)
+
+
+def in_place(function: Callable[P, R]) -> Callable[P, R]:
+    """As `compiled`, for one that neither makes nor returns an array. It is spared the counting of
+    references, which costs an atomic instruction for each slice and each array passed on."""
+    return _compile(function, allocates=False)
+
+
+def _compile(function: Callable[P, R], allocates: bool) -> Callable[P, R]:
     # Reordering sums lets them use vector instructions. The other fast-math flags break NaN.
     fastmath = {"reassoc", "contract"}
-    flags = {"fastmath": fastmath, "error_model": "numpy", "nogil": True}
+    flags = {"fastmath": fastmath, "error_model": "numpy", "nogil": True, "_nrt": allocates}
     # Inlining a function of several loops gains nothing, and takes seconds to compile.
     loops = sum(step.opname == "FOR_ITER" for step in dis.get_instructions(function))
     flags |= {"forceinline": loops < 2, "no_cfunc_wrapper": True}
@@ -62,7 +72,7 @@ def _fingerprint(function: Any) -> str:
         if isinstance(item, EnumType):
             return list(item)
         if hasattr(item, "py_func"):
-            return _fingerprint(item.py_func)
+            return _fingerprint(item.py_func), item.targetoptions["_nrt"]
         return item if isinstance(item, int | float | str | tuple | np.generic) else None
 
     return hashlib.sha256(repr(describe(function.__code__)).encode()).hexdigest()

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from softsensor.model.compiled import compiled
+from softsensor.model.compiled import compiled, in_place
 from softsensor.model.correction import BIAS, GAINS, MOST_GAINS, REGIME
 from softsensor.model.kernels import decay
 from softsensor.model.layer import evaluate
@@ -169,7 +169,7 @@ def _correct(correction: Any, table: Array, times: Array, x: Array, mixed: Array
                 mixed[CORRECTION_VARIANCE, i] += weight * phi[a, i] * phi[b, i]
 
 
-@compiled
+@in_place
 def _mix_in(member: Any, state: Any, times: Array, sums: Array, total: float, mixed: Array) -> None:
     """Add a member to its output's value and variance. `sums` has its steady and drifting part."""
     rates, biases, drift_variance = member.rates, member.biases, member.drift_variance

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from softsensor.formats.codec import stored
-from softsensor.model.compiled import compiled
+from softsensor.model.compiled import compiled, in_place
 from softsensor.model.gain_bounds import GainBounds
 from softsensor.tables import Array
 
@@ -182,7 +182,7 @@ def _advance(
     return cross, max(size, 0.0), expected
 
 
-@compiled
+@in_place
 def _correct(mean: Array, triangle: Array, cross: Array, step: float, shrink: float) -> None:
     for i in range(len(mean)):
         mean[i] += cross[i] * step

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from softsensor.definition.formula import Op
 from softsensor.model.calculation import evaluate, program_of
-from softsensor.model.compiled import compiled
+from softsensor.model.compiled import compiled, in_place
 from softsensor.model.tags import Tags
 from softsensor.tables import Array, Mark
 
@@ -183,7 +183,7 @@ def _note(now: Any, tag: Any, time: float, value: float, mark: int) -> None:
         now.reading, now.mark, now.seen = value, mark, time
 
 
-@compiled
+@in_place
 def _note_all(state: Any, table: Any, times: Array, values: Array, marks: Codes) -> None:
     for i in range(len(times)):
         for j in range(len(state)):
@@ -248,7 +248,7 @@ def _for_formulas(now: Any, tag: Any, fault: int, time: float, period: float) ->
     return value if possible and not (forbidden or _stuck(now, tag, time, period)) else np.nan
 
 
-@compiled
+@in_place
 def _calculated(
     state: Any, steps: Any, first: int, end: int, room: Array
 ) -> tuple[float, int, int]:
@@ -264,7 +264,7 @@ def _calculated(
     return np.inf if np.isnan(value) else value, mark, -1
 
 
-@compiled
+@in_place
 def _is_stopped(steps: Any, first: int, end: int, room: Array) -> bool:
     """A condition that is undefined does not hold. One whose tags have yet to come may."""
     holds = evaluate(steps, first, end, room[LATEST], room[STACK])
@@ -311,7 +311,7 @@ def _in_steps(imputation_std: float) -> float:
     return min(np.ceil(imputation_std * IMPUTATION_STEPS), 255) / IMPUTATION_STEPS
 
 
-@compiled
+@in_place
 def _regress(state: Any, table: Any, weights: Array, j: int) -> float:
     total = table[j].mean
     for k in range(len(state)):
@@ -319,7 +319,7 @@ def _regress(state: Any, table: Any, weights: Array, j: int) -> float:
     return total
 
 
-@compiled
+@in_place
 def scan(
     state: Any, table: Any, peers: Array, period: float, quorum: int,
     order: Any, steps: Any, starts: Any, room: Array,
@@ -379,7 +379,7 @@ def scan(
     return len(times), -1
 
 
-@compiled
+@in_place
 def _estimate(
     state: Any, table: Any, peers: Array, time: float, filled: Array, imputation_std: Array
 ) -> None:

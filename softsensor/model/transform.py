@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from softsensor.formats.codec import stored
-from softsensor.model.compiled import compiled
+from softsensor.model.compiled import in_place
 from softsensor.tables import Array
 
 
@@ -40,7 +40,7 @@ class OutputTransform:
         return (y - self.offset) / self.scale
 
 
-@compiled
+@in_place
 def inverse_transform(value: float, transform: Array) -> float:
     u = transform[0] + transform[1] * value
     if transform[3] == 0:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softsensor.formats.codec import stored
-from softsensor.model.compiled import compiled
+from softsensor.model.compiled import compiled, in_place
 from softsensor.tables import Array
 
 Indices = NDArray[np.int64]
@@ -114,7 +114,7 @@ class WindowBuffer:
         np.subtract(sums, sums[..., :1], out=self._sums[..., :count])
 
 
-@compiled
+@in_place
 def integrate(
     knots: Array, sums: Array, held: Array, imputed_until: Array, reach: float, max_gap: float,
     memory: Array, count: int, times: Array, values: Array, imputation_std: Array,
@@ -158,7 +158,7 @@ def features(
     return x, stds
 
 
-@compiled
+@in_place
 def _means(
     sums: Array, current: Array, below: np.ndarray, shares: Array, steady: np.ndarray,
     tag: Indices, near: Indices, far: Indices, inverse: Array, out: Array,
@@ -180,7 +180,7 @@ def _means(
                 out[f, i] = factor * (end - _integral(sums, j, below[b, i], shares[b, i]))
 
 
-@compiled
+@in_place
 def _integral(sums: Array, tag: int, knot: int, share: float) -> float:
     return sums[tag, knot] + share * (sums[tag, knot + ONE] - sums[tag, knot])
 

@@ -4,10 +4,11 @@ import reprlib
 import struct
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import chain, groupby, starmap
 from operator import attrgetter
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -18,9 +19,13 @@ from softsensor.tables import Array, Block, Mark
 from softsensor.wire import LATEST_TIME, MAX_FRAME_TAGS, MAX_LIST, unpack_map
 
 MOST_SOURCES, LONGEST_GRADE = 1000, 500
+# A run of this many frames with the same tags gets a decoder of its own. With more tags than this,
+# a frame that had them in another order would be slow to read.
+LONG_RUN, MOST_USUAL_TAGS = 32, 500
 QUALITY_MARKS = {"good": Mark.GOOD, "uncertain": Mark.UNCERTAIN}  # any other word means bad
 _NUMBERS = (float, int, bool)
 _Cell = float | int | bool | str | None
+_quality = attrgetter("quality")
 
 
 def mark_of(quality: object) -> Mark:
@@ -54,22 +59,47 @@ class _Frame(msgspec.Struct, gc=False):
 _decode = msgspec.msgpack.Decoder(_Frame).decode
 
 
+def _decoder_for(tags: tuple[str, ...]) -> Callable[[bytes], _Frame]:
+    """It takes only frames with just these tags, and gives their `values` as a struct. That takes
+    half the time of a dict."""
+    names = {f"_{column}": tag for column, tag in enumerate(tags)}
+    values = msgspec.defstruct(
+        "Values", [(name, _Cell) for name in names], rename=names, forbid_unknown_fields=True,
+        gc=False,
+    )  # fmt: skip
+    quality: Any = dict[Literal[tags], str | None] | None  # type: ignore[valid-type]
+    fields = [("values", values), ("quality", quality, None)]
+    return msgspec.msgpack.Decoder(msgspec.defstruct("Frame", fields, bases=(_Frame,))).decode  # type: ignore[arg-type,return-value]
+
+
 class FrameReader:
     def __init__(self, counts: Counter[str], refuse: Callable[[Refused], None]) -> None:
         self._counts, self._refuse = counts, refuse
         self._sequences: dict[str | None, int] = {}
+        self._usual: tuple[tuple[str, ...], Callable[[bytes], _Frame]] | None = None
 
     def read(self, bodies: Sequence[bytes]) -> list[Batch]:
         """A bad message is passed to `refuse` and left out."""
-        found: list[Batch] = []
+        found = self._read_usual(bodies)
         frames: list[_Frame] = []
-        for body in bodies:
+        for body in bodies[len(found[0].block.times) :] if found else bodies:
             try:
                 frames.append(_decode(body))
             except Exception:  # it is a block, or needs a message that says what is wrong
                 found += self._batches(frames)
                 found, frames = found + self._read_other(body), []
-        return found + self._batches(frames)
+        return found + self._batches(frames) if frames else found
+
+    def _read_usual(self, bodies: Sequence[bytes]) -> list[Batch]:
+        """The leading frames that have the tags of the last long run."""
+        if not self._usual:
+            return []
+        (tags, decode), frames = self._usual, list[_Frame]()
+        with suppress(Exception):
+            frames.extend(map(decode, bodies))
+        self._follow_all(frames)
+        rows = [msgspec.structs.astuple(frame.values) for frame in frames]  # type: ignore[arg-type]
+        return [_batch(tags, frames, rows)] if frames else []
 
     def _read_other(self, body: bytes) -> list[Batch]:
         try:
@@ -91,21 +121,28 @@ class FrameReader:
         return []
 
     def _batches(self, frames: list[_Frame]) -> list[Batch]:
-        found, run, tags, flagged = [], list[_Frame](), tuple[str, ...](), False
+        self._follow_all(frames)
+        found = []
+        for tags, alike in groupby(frames, _tags):
+            run = list(alike)
+            found.append(_batch(tags, run, [frame.values.values() for frame in run]))
+            if len(run) >= LONG_RUN and len(tags) <= MOST_USUAL_TAGS:
+                self._expect(tags)
+        return found
+
+    def _expect(self, tags: tuple[str, ...]) -> None:
+        if not (self._usual and self._usual[0] == tags):
+            with suppress(ValueError, TypeError):  # a struct cannot have a quote in a name
+                self._usual = tags, _decoder_for(tags)
+
+    def _follow_all(self, frames: list[_Frame]) -> None:
         sequences = self._sequences
         for frame in frames:
             if (number := frame.seq) is not None:
-                if frame.source is None and sequences.get(None) == number - 1:
-                    sequences[None] = number
+                if sequences.get(source := frame.source) == number - 1:
+                    sequences[source] = number
                 else:
-                    self._follow(number, frame.source)
-            if frame.quality:
-                frame.values, flagged = _with_flagged(frame.values, frame.quality), True
-            if (own := tuple(frame.values)) != tags:
-                found += [_batch(tags, run, flagged)] if run else []
-                run, tags = [], own
-            run.append(frame)
-        return [*found, _batch(tags, run, flagged)] if run else found
+                    self._follow(number, source)
 
     def _follow(self, number: object, source: object) -> None:
         if type(number) is not int or not isinstance(source, str | None):
@@ -123,14 +160,14 @@ def _packer(count: int) -> Callable[..., bytes]:
     return struct.Struct(f"{count}d").pack
 
 
-def _batch(tags: tuple[str, ...], frames: list[_Frame], flagged: bool) -> Batch:
-    shape, rows = (len(frames), len(tags)), [frame.values.values() for frame in frames]
+def _batch(tags: tuple[str, ...], frames: list[_Frame], rows: Sequence[Iterable[Any]]) -> Batch:
+    shape = len(frames), len(tags)
     marks = np.zeros(shape, np.uint8)
     try:
         values = np.ndarray(shape, float, bytearray().join(starmap(_packer(len(tags)), rows)))
     except struct.error:
         values = _mixed([*chain.from_iterable(rows)], marks.reshape(-1)).reshape(shape)
-    if flagged:
+    if any(map(_quality, frames)):
         _mark_qualities(tags, frames, marks)
     return Batch(tags, Block(np.array([frame.t for frame in frames]), values, marks))
 
@@ -146,7 +183,7 @@ def _mixed(cells: list[Any], marks: np.ndarray) -> Array:
 
 def _mark_qualities(tags: tuple[str, ...], frames: Iterable[_Frame], marks: np.ndarray) -> None:
     first = 0
-    for qualities, alike in groupby(frames, attrgetter("quality")):
+    for qualities, alike in groupby(frames, _quality):
         rows = marks[first : (first := first + len(list(alike)))]
         for column, tag in enumerate(tags if qualities else ()):
             if mark := mark_of(qualities.get(tag)):
@@ -163,11 +200,13 @@ def _time(time: object) -> float:
     return float(time)
 
 
-def _with_flagged(values: dict[str, Any], qualities: dict[str, Any]) -> dict[str, Any]:
-    """A tag that is flagged but has no value has gone bad; it has not merely stayed the same."""
-    if qualities.keys() <= values.keys():
-        return values
-    return values | {t: None for t, word in qualities.items() if t not in values and word != "good"}
+def _tags(frame: _Frame) -> tuple[str, ...]:
+    """A tag that is flagged but has no value has gone bad; it has not merely stayed the same.
+    It is added to the frame's values."""
+    for tag, word in frame.quality.items() if frame.quality else ():
+        if word != "good":
+            frame.values.setdefault(tag, None)
+    return tuple(frame.values)
 
 
 def _block(message: dict[str, Any]) -> Batch:

@@ -15,8 +15,17 @@ class Template:
         """`pack` gives a message with one number in all the places. Those are the bytes that
         change when the number does."""
         self._blank, other = (np.frombuffer(pack(x), np.uint8) for x in (0.0, NO_ZERO_BYTE))
-        self._places = np.flatnonzero(self._blank != other)
-        starts, blank = self._places[::8].tolist(), self._blank.tobytes()
+        starts, blank = np.flatnonzero(self._blank != other)[::8].tolist(), self._blank.tobytes()
+        names = [str(start) for start in starts]
+        self._record = np.dtype(
+            {
+                "names": names,
+                "formats": [">f8"] * len(names),
+                "offsets": starts,
+                "itemsize": len(blank),
+            }
+        )
+        self._row = np.dtype([(name, float) for name in names])
         between = zip([0, *(start + 8 for start in starts)], [*starts, len(blank)], strict=True)
         fixed = [blank[first:end] for first, end in between]
         self._pack = struct.Struct(">" + "d".join(f"{len(each)}s" for each in fixed)).pack
@@ -30,5 +39,5 @@ class Template:
     def fill(self, numbers: Array) -> list[bytes]:
         """A message for each row."""
         messages = self._blank[None].repeat(len(numbers), axis=0)
-        messages[:, self._places] = numbers.astype(">f8").view(np.uint8)
+        messages.view(self._record)[:] = numbers.view(self._row)
         return messages.view(f"V{len(self._blank)}")[:, 0].tolist()

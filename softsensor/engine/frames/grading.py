@@ -11,7 +11,7 @@ import numpy as np
 
 from softsensor.engine.frames.crosscheck import CrossCheck
 from softsensor.engine.frames.predictions import Flag, Flags
-from softsensor.model.compiled import compiled
+from softsensor.model.compiled import compiled, in_place
 from softsensor.model.correction import BIAS, IMPUTED
 from softsensor.model.domain import UNFAMILIAR_NOVELTY, USUAL_NOVELTY, WATCHED
 from softsensor.model.estimation import CORRECTION_VARIANCE, IN_REGIME, NEW_GRADE, VALUE, VARIANCE
@@ -159,7 +159,7 @@ def _note_features(
             watched[j] |= effects[o, j] > outputs[o].tolerance
 
 
-@compiled
+@in_place
 def follow(
     clock: Array, max_gap: float, reach: float, times: Array, stopped: Any, warming: Any
 ) -> None:
@@ -203,7 +203,7 @@ def _beyond(inside: Array, x: Array) -> Array:
     return out
 
 
-@compiled
+@in_place
 def _outside(
     output: Any, table: Array, effects: Array, tag: Indices, x: Array, gate: float, faults: Codes
 ) -> tuple[int, float]:
@@ -220,7 +220,7 @@ def _outside(
     return flags | (INPUT | BAD if carried > output.bad_from else 0), carried
 
 
-@compiled
+@in_place
 def _inconsistent(
     output: Any,
     checked: Indices,
@@ -261,7 +261,7 @@ def _imputed(
     return WARMING_UP if warming else INPUT, np.sqrt(variance)
 
 
-@compiled
+@in_place
 def calibrated(knots: Array, value: float) -> float:
     k = 1
     while k < KNOTS - 1 and value > knots[0, k]:

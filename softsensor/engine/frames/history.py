@@ -9,7 +9,7 @@ import numpy as np
 from softsensor.engine.frames.archive import Archive, Chunk, span
 from softsensor.formats.codec import stored
 from softsensor.model.bundle import Bundle
-from softsensor.model.compiled import compiled
+from softsensor.model.compiled import in_place
 from softsensor.model.screen import IMPUTATION_STEPS
 from softsensor.tables import Array
 
@@ -139,7 +139,7 @@ def inputs(rows: np.ndarray) -> tuple[Array, Array, Array]:
     )
 
 
-@compiled
+@in_place
 def write_rows(
     times: Array, values: Array, imputation_std: Array, numbers: Array, widths: Array,
     flags: np.ndarray, records: np.ndarray,

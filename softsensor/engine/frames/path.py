@@ -9,14 +9,14 @@ import numpy as np
 from softsensor.engine.frames.grading import follow, grade
 from softsensor.engine.frames.history import write_rows
 from softsensor.engine.frames.predictions import Flags
-from softsensor.model.compiled import compiled
+from softsensor.model.compiled import compiled, in_place
 from softsensor.model.estimation import TILE_ROWS, estimate
 from softsensor.model.screen import Codes, scan
 from softsensor.model.windows import features, integrate
 from softsensor.tables import Array
 
 
-@compiled
+@in_place
 def take_in(
     screen: Any, buffer: Any, clock: Array, watched: Any, knots: int,
     times: Array, values: Array, marks: Codes, seen: Array, faults: Codes, states: Any,
@@ -28,7 +28,7 @@ def take_in(
     return rows, stuck, integrate(*buffer, knots, times[:rows], seen[0], seen[1])
 
 
-@compiled
+@in_place
 def work_out(
     buffer: Any, predictor: Any, grader: Any, knots: int,
     times: Array, seen: Array, faults: Codes, states: Any,
@@ -37,11 +37,23 @@ def work_out(
     """Fills in `numbers` and `flags`, and `records` as the history keeps them."""
     for first in range(0, len(times), TILE_ROWS):
         tile = slice(first, min(first + TILE_ROWS, len(times)))
-        at, values, stds = times[tile], seen[0][tile], seen[1][tile]
-        x, feature_stds = features(*buffer, knots, at, values, stds)
-        widths = np.empty((2, len(at), flags.shape[1]))
-        grade(
-            *grader, x, feature_stds, estimate(*predictor, at, x), at, values, faults[tile],
-            states[0][tile], states[1][tile], numbers[tile], widths[0], widths[1], flags[tile],
+        _work_out_tile(
+            buffer, predictor, grader, knots, times[tile], seen[0][tile], seen[1][tile],
+            faults[tile], states[0][tile], states[1][tile], numbers[tile], flags[tile],
+            records[tile],
         )  # fmt: skip
-        write_rows(at, values, stds, numbers[tile], widths, flags[tile], records[tile])
+
+
+@compiled
+def _work_out_tile(
+    buffer: Any, predictor: Any, grader: Any, knots: int,
+    times: Array, values: Array, stds: Array, faults: Codes, stopped: Any, warming: Any,
+    numbers: Array, flags: Flags, records: np.ndarray,
+) -> None:  # fmt: skip
+    x, feature_stds = features(*buffer, knots, times, values, stds)
+    widths = np.empty((2, len(times), flags.shape[1]))
+    grade(
+        *grader, x, feature_stds, estimate(*predictor, times, x), times, values, faults,
+        stopped, warming, numbers, widths[0], widths[1], flags,
+    )  # fmt: skip
+    write_rows(times, values, stds, numbers, widths, flags, records)

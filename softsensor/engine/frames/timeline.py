@@ -15,7 +15,7 @@ import numpy as np
 
 from softsensor.engine.settings import DAY
 from softsensor.formats.codec import stored
-from softsensor.model.compiled import compiled
+from softsensor.model.compiled import in_place
 from softsensor.tables import Array, Block
 
 stored("block")(Block)
@@ -224,7 +224,7 @@ class Timeline:
                 counts["frames_set_aside"] += 1
 
 
-@compiled
+@in_place
 def _ordinary(times: Array, last: float, pace: float, jump: float) -> tuple[int, float]:
     """How many leading frames simply follow on, and the pace after them."""
     for i in range(len(times)):
