@@ -5,28 +5,23 @@ waits for one to start, and does again any task that a helper fails at.
 """
 
 import gc
-import multiprocessing
 import os
 import pickle
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Self, TypeVar
+
+from softsensor.threads import on_one_core
 
 T = TypeVar("T")
 MOST_HELPERS = 7  # each takes about 200 MB
 _FAILED = (OSError, EOFError, ValueError, pickle.PickleError)
 
 Task = tuple[Callable[..., Any], tuple[Any, ...], Callable[[Any], None]]
-
-
-def spare_cores() -> int:
-    """None in a process that is itself one of a pool."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return 0 if multiprocessing.parent_process() else min(cores - 1, MOST_HELPERS)
 
 
 class Cores:
@@ -36,7 +31,7 @@ class Cores:
         env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
         call = [sys.executable, "-P", "-m", __name__]
         with suppress(OSError):
-            for _ in range(helpers):
+            for _ in range(min(helpers, MOST_HELPERS)):
                 pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
                 helper = subprocess.Popen(call, env=env, stderr=subprocess.DEVNULL, **pipes)
                 self._helpers.append(helper)
@@ -68,7 +63,8 @@ class Cores:
             except Empty:
                 task = None
             if task:
-                task[2]([function(*task[1])])
+                with on_one_core() if self._helpers and len(arguments) > 1 else nullcontext():
+                    task[2]([function(*task[1])])
             index, answer = answers.get()
             results[index] = answer[0] if answer else function(*arguments[index])
             done(len(results))
@@ -102,7 +98,8 @@ def _help() -> None:
         pickle.dump(answer, answers)
         answers.flush()
         function, arguments = pickle.load(requests)
-        answer = [function(*arguments)]
+        with on_one_core():
+            answer = [function(*arguments)]
 
 
 if __name__ == "__main__":

@@ -16,8 +16,9 @@ from softsensor.model.structure import Structure
 from softsensor.model.tags import Tags
 from softsensor.model.windows import Windows
 from softsensor.tables import Array, Frames, Lab
+from softsensor.threads import spare_cores
 from softsensor.training.classic.scaling import to_unit_range
-from softsensor.training.cores import Cores, spare_cores
+from softsensor.training.cores import Cores
 from softsensor.training.defined.disagreement import bound_findings, bound_warning
 from softsensor.training.defined.plan import Plan
 from softsensor.training.diagnostics import merged

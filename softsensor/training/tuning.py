@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from softsensor.tables import Array
-from softsensor.training.evidence import HYPERPARAMETERS, Evidence, Space
+from softsensor.training.evidence import Evidence, Space
 from softsensor.training.runner import Search, StrategyRunner
+from softsensor.training.runs import HYPERPARAMETERS
 
 BOUND = 5.0  # prior deviations
 GRADIENT_BUDGET, SHORT_BUDGET = 50, 600

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal
 
-from softsensor.training.evidence import JITTER, Evidence, Hyperprior, Space
+from softsensor.training.evidence import Evidence, Hyperprior, Space
+from softsensor.training.runs import JITTER
 
 LABS = 40
 cases = given(st.integers(0, 1000), st.sampled_from([Hyperprior(), Hyperprior(distance=None)]))
@@ -55,5 +56,5 @@ def test_the_gradient_matches_differences(seed, hyperprior):
 def test_left_out_errors_single_out_a_wrong_lab():
     space, (x, t, y, noisiness), point = problem(0, Hyperprior())
     y[17] += 8
-    errors, _ = Evidence(space, x, t, y, noisiness, LABS).posterior(point)
+    errors = Evidence(space, x, t, y, noisiness, LABS).left_out_errors(point)
     assert errors.argmax() == 17 and errors[17] > 5

@@ -14,6 +14,9 @@ from softsensor.model.estimation import TILE_ROWS, estimate
 from softsensor.model.screen import Codes, scan
 from softsensor.model.windows import features, integrate
 from softsensor.tables import Array
+from softsensor.threads import side_by_side
+
+SHARED_ROWS = 2 * TILE_ROWS  # a shorter block is done before another core has woken
 
 
 @in_place
@@ -28,20 +31,27 @@ def take_in(
     return rows, stuck, integrate(*buffer, knots, times[:rows], seen[0], seen[1])
 
 
+def work_out(*given: Any) -> None:
+    """Given all but `first` of `_work_out`, it fills in `numbers`, `flags` and `records`."""
+    starts = range(0, len(given[-1]), TILE_ROWS)
+    if len(given[-1]) > SHARED_ROWS:
+        side_by_side(lambda first: _work_out(first, *given), starts)
+    else:
+        for first in starts:
+            _work_out(first, *given)
+
+
 @in_place
-def work_out(
-    buffer: Any, predictor: Any, grader: Any, knots: int,
+def _work_out(
+    first: int, buffer: Any, predictor: Any, grader: Any, knots: int,
     times: Array, seen: Array, faults: Codes, states: Any,
     numbers: Array, flags: Flags, records: np.ndarray,
 ) -> None:  # fmt: skip
-    """Fills in `numbers` and `flags`, and `records` as the history keeps them."""
-    for first in range(0, len(times), TILE_ROWS):
-        tile = slice(first, min(first + TILE_ROWS, len(times)))
-        _work_out_tile(
-            buffer, predictor, grader, knots, times[tile], seen[0][tile], seen[1][tile],
-            faults[tile], states[0][tile], states[1][tile], numbers[tile], flags[tile],
-            records[tile],
-        )  # fmt: skip
+    tile = slice(first, min(first + TILE_ROWS, len(times)))
+    _work_out_tile(
+        buffer, predictor, grader, knots, times[tile], seen[0][tile], seen[1][tile],
+        faults[tile], states[0][tile], states[1][tile], numbers[tile], flags[tile], records[tile],
+    )  # fmt: skip
 
 
 @compiled

@@ -15,9 +15,10 @@ from softsensor.model.structure import Structure
 from softsensor.model.windows import Windows
 from softsensor.tables import Array
 from softsensor.training.defined.terms import Terms, gain_bounds
-from softsensor.training.evidence import JITTER, Hyperprior, Space
+from softsensor.training.evidence import Hyperprior, Space
 from softsensor.training.members.kind import Fitting
 from softsensor.training.runner import StrategyRunner
+from softsensor.training.runs import JITTER
 
 HYPERPRIOR = Hyperprior(linear=(1.5, 0.3, 2.0), distance=None)
 EFFORT = 1.0

@@ -13,8 +13,9 @@ from softsensor.model.transform import OutputTransform
 from softsensor.model.windows import Windows
 from softsensor.tables import Array
 from softsensor.training.assembly import deviation
-from softsensor.training.evidence import JITTER, Hyperprior, Scales, Space
+from softsensor.training.evidence import Hyperprior, Space
 from softsensor.training.runner import StrategyRunner
+from softsensor.training.runs import JITTER, Scales
 from softsensor.training.selection import select_inputs
 from softsensor.training.tuning import TUNING_LABS, Problem, tune
 from softsensor.training.views import View, view

@@ -10,8 +10,9 @@ from softsensor.model.layer import Layer
 from softsensor.model.member import Member
 from softsensor.model.transform import OutputTransform
 from softsensor.tables import Array
-from softsensor.training.evidence import Hyperprior, Scales
+from softsensor.training.evidence import Hyperprior
 from softsensor.training.members.kind import Fitting, strongest
+from softsensor.training.runs import Scales
 from softsensor.training.tuning import Problem
 from softsensor.training.views import Kind, View, view
 
@@ -54,7 +55,7 @@ class RBF:
     def _discount_outliers(self, fitting: Fitting, problem: Problem, point: Array) -> Array:
         """Mistyped labs inflate the noise, and so hide part of their own size at first."""
         for _ in range(OUTLIER_ROUNDS):
-            excess = np.maximum((problem.evidence().posterior(point)[0] / OUTLYING) ** 2, 1)
+            excess = np.maximum((problem.evidence().left_out_errors(point) / OUTLYING) ** 2, 1)
             if excess.max() < 2:
                 break
             fitting.noisiness = fitting.noisiness * excess**2
