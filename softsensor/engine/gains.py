@@ -119,10 +119,11 @@ def _step_stds(model: OutputModel, x: Array, value: float) -> Array:
     correction's variance are added to that.
     """
     active, nudge, steps, stds = np.flatnonzero(model.shares), 1e-3 * model.deviation, [], []
-    for k in active:
+    bases = model.bank.bases(x)
+    for k in active.tolist():
         member, weights = model.members[k], model.state.weights[k]
         ends = member.transform.forward(value + np.array([-nudge, nudge]))
-        moved = np.subtract(*np.split(member.basis(x), 2)) * 2 * nudge / (ends[1] - ends[0])
+        moved = np.subtract(*np.split(bases[k], 2)) * 2 * nudge / (ends[1] - ends[0])
         steps.append(moved @ weights.mean)
         stds.append(np.sqrt(_variances(moved, weights.covariance)))
     shares = model.shares[active]

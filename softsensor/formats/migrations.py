@@ -50,15 +50,15 @@ def _from_1(record: Record) -> Any:
         case "bundle":
             old |= {"lab_delay": old["report"]["lab_delay"], "lab_ids": {}}
         case "output_model":
+            old["anchors"] = np.concatenate(old["anchors"])
             _add_guards(old)
         case "tag":
             old |= dict.fromkeys(("fixed_low", "fixed_high", "fixed_frozen_after"), False)
             old |= {"is_grade": False, "formula": None}
         case "prior":
             old["bounds"] = None
-        case "weights":
-            old["triangle"] = old.pop("covariance")[np.tri(len(old["mean"]), dtype=bool)]
-            old["unbounded"] = None
+        case "model_state":
+            old["weights"] = _joined([each.fields for each in old["weights"]])
         case "member":
             old["clips"] = None
         case "samples":
@@ -88,6 +88,14 @@ def _from_1(record: Record) -> Any:
         case "learning":
             _move_earlier_models(old)
     return Record(name, old)
+
+
+def _joined(each: list[dict[str, Any]]) -> Record:
+    triangles = [x["covariance"][np.tri(len(x["mean"]), dtype=bool)] for x in each]
+    return _record(
+        "joint_weights", sizes=tuple(len(x["mean"]) for x in each), unbounded=None,
+        mean=np.concatenate([x["mean"] for x in each]), triangles=np.concatenate(triangles),
+    )  # fmt: skip
 
 
 def _condition_from_1(tag: str, above: float, below: float) -> str:

@@ -34,7 +34,7 @@ _FIELDS = {
     "transform": "offset scale foot knee low high",
     "prior": "variance rate noise forgetting bounds",
     "gain_bounds": "terms matrix limits inside",
-    "weights": "mean triangle unbounded",
+    "joint_weights": "sizes mean triangles unbounded",
     "domain": "low high columns moments",
     "ar1": "error score squares products",
     # What a sensor has learned

@@ -61,7 +61,7 @@ class Correction:
         return not (self.covariance[BIAS, BIAS] or self.covariance[REGIME, REGIME])
 
     def variance(self, phi: Array) -> float:
-        return max(float(phi @ self.covariance @ phi), 0.0)
+        return max(float(phi.dot(self.covariance).dot(phi)), 0.0)
 
     def widened(self, added: Array) -> "Correction":
         return replace(self, covariance=self.covariance + np.diag(added))

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from softsensor.formats.codec import stored
-from softsensor.model.compiled import compiled
+from softsensor.model.compiled import compiled, in_place
 from softsensor.model.windows import Indices
 from softsensor.tables import Array
 
@@ -18,7 +18,6 @@ SLACK = 0.02
 USUAL_NOVELTY, UNFAMILIAR_NOVELTY = 20.0, 60.0  # squared Mahalanobis distances
 FAR = 0.4  # of the known range; further beyond it lies another operating point
 MOST_OUTWEIGHED = 40  # a lab in a new pattern counts for at least one in this many
-_ONE = np.ones(1)
 
 
 @stored("domain")
@@ -34,18 +33,19 @@ class ApplicabilityDomain:
         lifted = np.c_[np.ones(len(x)), x[:, columns]]
         return cls(low, high, columns, lifted.T @ lifted)
 
-    def including(self, features: Array, shifted: Array) -> "ApplicabilityDomain":
-        """With one more lab. The range is of shifted features, and the pattern of raw ones."""
-        lifted, moments = np.concatenate([_ONE, features[self.columns]]), self.moments
-        weight = _weight(moments, lifted)
-        low, high = np.minimum(self.low, shifted), np.maximum(self.high, shifted)
-        return ApplicabilityDomain(
-            low, high, self.columns, moments + weight * lifted * lifted[:, None]
-        )
+    def including(
+        self, features: np.ndarray, shifted: Array, bounds: Array
+    ) -> "ApplicabilityDomain":
+        """With one more lab. The range is of shifted features, as far as they are within `bounds`,
+        and the pattern is of raw ones."""
+        low, high, moments = self.low.copy(), self.high.copy(), self.moments.copy()
+        _include(low, high, self.columns, moments, features, shifted, bounds)
+        return ApplicabilityDomain(low, high, self.columns, moments)
 
-    def excess(self, x: Array) -> Array:
-        """By how much each feature lies far outside the known range."""
-        return _excess(self.low, self.high, x)
+    def excess(self, x: Array, free: np.ndarray) -> Array | None:
+        """By how much each `free` feature lies far outside the known range, if any does."""
+        out = np.empty(len(x))
+        return out if _excess(self.low, self.high, x, free, out) else None
 
     @cached_property
     def novelty(self) -> tuple[np.ndarray, Array]:
@@ -56,12 +56,13 @@ class ApplicabilityDomain:
         return columns, _form(self.moments)
 
 
-@compiled
-def _excess(low: Array, high: Array, x: Array) -> Array:
-    out = np.empty(len(x))
+@in_place
+def _excess(low: Array, high: Array, x: Array, free: np.ndarray, out: Array) -> bool:
+    total = 0.0
     for f in range(len(x)):
-        out[f] = max(max(low[f] - x[f], x[f] - high[f]) - FAR * (high[f] - low[f]), 0.0)
-    return out
+        out[f] = free[f] * max(max(low[f] - x[f], x[f] - high[f]) - FAR * (high[f] - low[f]), 0.0)
+        total += out[f]
+    return total > 0
 
 
 @compiled
@@ -84,10 +85,21 @@ def _form(moments: Array) -> Array:
 
 
 @compiled
-def _weight(moments: Array, lifted: Array) -> float:
-    """However long the history, a few labs in a new pattern must make it familiar."""
-    form, novelty = _form(moments), 0.0
+def _include(
+    low: Array, high: Array, columns: Indices, moments: Array,
+    features: np.ndarray, shifted: Array, bounds: Array,
+) -> None:  # fmt: skip
+    for f, x in enumerate(shifted):
+        if bounds[0, f] <= x <= bounds[1, f]:
+            low[f], high[f] = min(low[f], x), max(high[f], x)
+    form, lifted, novelty = _form(moments), np.ones(len(moments)), 0.0
+    for a, column in enumerate(columns):
+        lifted[a + 1] = features[column]
     for a in range(len(lifted)):
         for b in range(len(lifted)):
             novelty += lifted[a] * form[a, b] * lifted[b]
-    return max(moments[0, 0] / MOST_OUTWEIGHED, 1.0) if novelty > UNFAMILIAR_NOVELTY / 2 else 1.0
+    # However long the history, a few labs in a new pattern must make it familiar.
+    weight = max(moments[0, 0] / MOST_OUTWEIGHED, 1.0) if novelty > UNFAMILIAR_NOVELTY / 2 else 1.0
+    for a in range(len(lifted)):
+        for b in range(len(lifted)):
+            moments[a, b] += weight * lifted[a] * lifted[b]

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from softsensor.model.bank import FEATURE
 from softsensor.model.compiled import compiled, in_place
 from softsensor.model.correction import BIAS, GAINS, MOST_GAINS, REGIME
 from softsensor.model.kernels import decay
@@ -21,10 +22,7 @@ MEMBER = np.dtype(
         ("drifts", np.bool_), ("share", float), ("biases", float, 3),
     ]
 )  # fmt: skip
-# Each term is its feature, held between `low` and `high`, less `middle`.
-TERM = np.dtype(
-    [("column", np.uint64), *((x, float) for x in ("low", "high", "middle", "steady", "drifting"))]
-)
+TERM = np.dtype([*FEATURE.descr, ("steady", float), ("drifting", float)])  # with its two weights
 
 # An output's state. The weights and covariance of its correction are padded to one size.
 SIZE = GAINS + MOST_GAINS

@@ -34,6 +34,8 @@ class Layer:
         mixing = (inputs, inputs) if self.mixing is None else self.mixing.shape
         if (self.centres.shape, mixing) != ((len(self), inputs), (len(self.columns), inputs)):
             raise ValueError("a layer's centres, widths and scales differ in size")
+        if self.whitener is not None and self.whitener.shape != (len(self), len(self)):
+            raise ValueError("a layer's whitener does not fit its units")
 
     def __len__(self) -> int:
         return len(self.widths)
@@ -66,13 +68,9 @@ class Layer:
         ]
         return np.concatenate(rows) / self.widths**2
 
-    @cached_property
-    def alone(self) -> "Stack":
-        return Stack([self])
-
     def activations(self, x: Array) -> Array:
         """(rows, features) to (rows, units)."""
-        stack = self.alone
+        stack = Stack([self])
         stack.check(x.shape[1])
         out, x = np.empty((len(self), len(x))), np.array(x.T, float, order="C")
         evaluate(stack.layers[0], stack.entries, stack.projections, x, out)

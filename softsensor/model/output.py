@@ -10,16 +10,16 @@ from functools import cached_property
 import numpy as np
 
 from softsensor.formats.codec import stored
+from softsensor.model.bank import Bank
 from softsensor.model.compiled import compiled
 from softsensor.model.correction import GAINS
 from softsensor.model.imputation import variance_by_tag
 from softsensor.model.member import Member
 from softsensor.model.plausibility import DISAGREES, is_error_code
-from softsensor.model.rls import Weights
+from softsensor.model.rls import JointWeights, Weights
 from softsensor.model.samples import Samples
 from softsensor.model.state import ModelState, mix
 from softsensor.model.structure import Structure
-from softsensor.model.transform import inverse_transform
 from softsensor.model.updater import Updater
 from softsensor.model.windows import Indices, Windows
 from softsensor.tables import Array
@@ -39,7 +39,7 @@ class OutputModel:
     tuned_through: float  # sample time of the last of them
     sensitivities: Array  # (members, features): the output's usual change for a unit change in each
     drift_variance: Array  # (members, 3) variance that drifting weights, fast and slow bias can add
-    anchors: tuple[Array, ...]  # each member's weights when training ended
+    anchors: Array  # the members' weights when training ended
     past_errors: Array  # errors on labs held out in training; the level that drift is judged by
     past_scores: Array  # their sizes over the predicted spread; the first calibration
     past_values: Array  # what was predicted for each of `past_scores`; NaN if unknown
@@ -58,6 +58,13 @@ class OutputModel:
         used.append(np.array([len(self.structure.free) - 1, max(self.structure.grade, 0)]))
         if any(len(part) and not 0 <= part.min() <= part.max() < features for part in used):
             raise ValueError("a model refers to a feature that it does not have")
+        weights, sizes = self.state.weights, tuple(len(x.prior.variance) for x in self.members)
+        if not weights.fits(sizes) or self.anchors.shape != weights.mean.shape:
+            raise ValueError("a model's weights do not fit its members")
+
+    @cached_property
+    def bank(self) -> Bank:
+        return Bank.of(self.members)
 
     @cached_property
     def shares(self) -> Array:
@@ -101,11 +108,12 @@ class OutputModel:
     def alone(self, k: int) -> "OutputModel":
         """With only this member."""
         one, state = slice(k, k + 1), self.state
+        weights = JointWeights.of([state.weights[k]])
         return replace(
             self, members=self.members[one], sensitivities=self.sensitivities[one],
-            drift_variance=self.drift_variance[one], anchors=self.anchors[one],
+            drift_variance=self.drift_variance[one], anchors=self.bank.split(self.anchors)[k],
             first_losses=self.first_losses[one],
-            state=replace(state, weights=state.weights[one], losses=state.losses[one]),
+            state=replace(state, weights=weights, losses=state.losses[one]),
         )  # fmt: skip
 
     def learnable(self, feature_stds: np.ndarray, windows: Windows) -> np.ndarray:
@@ -126,9 +134,9 @@ class OutputModel:
         """Learn labs in order, each predicted first."""
         updater = Updater(self)
         errors = updater.learn(samples)
-        return UpdateResult(self._with(updater.state()), np.array(errors), updater.keys)
+        return UpdateResult(self.with_state(updater.state()), np.array(errors), updater.keys)
 
-    def _with(self, state: ModelState) -> "OutputModel":
+    def with_state(self, state: ModelState) -> "OutputModel":
         """As `replace`, without checking again what has not changed."""
         model = object.__new__(OutputModel)
         kept = {name: value for name, value in vars(self).items() if name not in _LEARNED}
@@ -151,24 +159,21 @@ class OutputModel:
         first = replace(first, grades=self.state.grades, fixed_gains=self.state.fixed_gains)
         old, new = (replace(self, state=first).learn(labs) for labs in (before, after))
         states = self.state, old.model.state, new.model.state
-        weights = tuple(
+        weights = [
             Weights.within(
                 member.prior, now.estimate - was.estimate + will.estimate, will.covariance
             )
             for member, now, was, will in zip(
                 self.members, *(state.weights for state in states), strict=True
             )
-        )
-        state = replace(new.model.state, weights=weights, domain=self.state.domain)
+        ]
+        state = replace(new.model.state, weights=JointWeights.of(weights), domain=self.state.domain)
         return replace(new, model=replace(self, state=state))
 
     def dependence(self, windows: Windows) -> Array:
         """`sensitivity`, raised for tags that the weights have since come to rely on."""
         state, moved = self.state, self.state.correction.mean[GAINS:] @ self.gain_inputs
-        for k, share in enumerate(self.shares.tolist()):
-            if share:
-                member, change = self.members[k], state.weights[k].mean - self.anchors[k]
-                member.add_slopes(change, share * self._unit(member), moved)
+        self.bank.add_slopes(state.weights.mean - self.anchors, self.shares * self._units, moved)
         found = _raised(self.sensitivity, moved, windows.tag, 2 * self.tolerance)
         if grades := self.state.grades:  # for a grade that is not known
             spread = np.std([each.bias for each in grades.known.values()] or 0.0)
@@ -182,34 +187,30 @@ class OutputModel:
         about the weights, above all about which window of a tag counts."""
         if (swings := self.structure.swings) is None:
             return 0.0
-        variances = [
-            self._unit(member) ** 2 * ((step @ weights.covariance) * step).sum(axis=1).mean()
-            for member, weights in zip(self.members, self.state.weights, strict=True)
-            for step in [member.basis(swings) - member.basis(0 * swings[:1])]
+        steps = self.bank.split(self.bank.basis(swings) - self.bank.basis(0 * swings[:1]))
+        variances = self._units**2 * [
+            ((step @ weights.covariance) * step).sum(axis=1).mean()
+            for step, weights in zip(steps, self.state.weights, strict=True)
         ]
         return OVERCONFIDENCE * max(float(self.shares @ variances), 0.0) ** 0.5
 
-    def _unit(self, member: Member) -> float:
-        """About how far the output moves for one unit on a member's scale."""
+    @property
+    def _units(self) -> Array:
+        """About how far the output moves for one unit on each member's scale."""
         if self.structure.is_plain:
-            return self.deviation
-        return member.transform.scale * self.structure.slope(self.state.centre)
+            return np.array(self.deviation)
+        return self.bank.scales * self.structure.slope(self.state.centre)
 
     def movement(self, x: Array) -> float:
         """How far the weights have moved since training, seen at these features, over how far
         training expected them to move."""
-        x = x.clip(*self.bounds)
-        moved, allowed = np.zeros(len(x)), 0.0
-        for k in np.flatnonzero(self.shares):
-            member, share = self.members[k], self.shares[k]
-            basis, numbers = member.basis(x), member.transform.numbers
-            now, then = basis @ self.state.weights[k].mean, basis @ self.anchors[k]
-            steps = [
-                inverse_transform(a, numbers) - inverse_transform(b, numbers)
-                for a, b in zip(now, then, strict=True)
-            ]
-            moved += share * np.array(steps)
-            allowed += share * 2 * self.drift_variance[k].sum()
+        basis = self.bank.basis(x.clip(*self.bounds))
+        now, then = (
+            np.array([self.bank.predict(mean, phi, 0.0, 0.0, False) for phi in basis])
+            for mean in (self.state.weights.mean, self.anchors)
+        )
+        moved = (now - then) @ self.shares
+        allowed = 2 * self.shares @ self.drift_variance.sum(axis=1)
         allowed += np.mean(self.past_errors**2) + (1e-3 * self.deviation) ** 2
         return float(np.sqrt(np.mean(moved**2) / allowed))
 

@@ -1,11 +1,13 @@
 """Lay the models of all outputs out in a few arrays, and evaluate them on window features."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from softsensor.model.compiled import compiled
+from softsensor.model.bank import FEATURE, whitener_of
+from softsensor.model.compiled import compiled, in_place
 from softsensor.model.correction import GAINS, REGIME
 from softsensor.model.estimation import (
     GATE,
@@ -20,7 +22,6 @@ from softsensor.model.estimation import (
 )
 from softsensor.model.grades import Grade
 from softsensor.model.layer import Stack
-from softsensor.model.member import multiplied
 from softsensor.model.output import OutputModel
 from softsensor.model.rls import BIASES
 from softsensor.tables import Array
@@ -43,19 +44,25 @@ class _Layout:
         each = [(o, k, x) for o, model in enumerate(models) for k, x in enumerate(model.members)]
         layers = {x.layer.key: x.layer for *_, x in each if x.layer}
         places = {key: place for place, key in enumerate(layers)}
-        self.stack, self.rows = Stack([*layers.values()]), dict[tuple[int, int], int]()
+        self.stack = models[0].bank.stack
+        if [*layers.values()] != [x.layer for x in models[0].members if x.layer]:
+            self.stack = Stack([*layers.values()])
         self.stack.check(len(models[0].structure.free))
         each.sort(key=lambda item: places[item[2].layer.key] if item[2].layer else -1)
-        self.members, first = np.zeros(len(each), MEMBER), 0
-        self.terms = np.zeros(sum(len(x.linear) for *_, x in each), TERM)
+        features = np.concatenate([model.bank.features for model in models])
+        self.members, self.terms = np.zeros(len(each), MEMBER), np.zeros(len(features), TERM)
+        self.terms[list(FEATURE.names or ())] = features
+        # By output: where its terms start, and the row of each of its members.
+        self.starts = [0, *accumulate(len(model.bank.features) for model in models)]
+        self.rows = [np.zeros(len(model.members), np.int64) for model in models]
         for row, (o, k, member) in enumerate(each):
-            own = self.terms[first : (last := first + len(member.linear))]
-            own["column"], (own["low"], own["high"], own["middle"]) = member.linear, member.limits
+            first = self.starts[o] + models[o].bank.slots["first_feature"][k]
             self.members[row] = (
-                o, places[member.layer.key] if member.layer else -1, first, last, member.rates,
-                models[o].drift_variance[k], member.transform.numbers, member.drifts, 0, 0,
+                o, places[member.layer.key] if member.layer else -1, first,
+                first + len(member.linear), member.rates, models[o].drift_variance[k],
+                member.transform.numbers, member.drifts, 0, 0,
             )  # fmt: skip
-            self.rows[o, k], first = row, last
+            self.rows[o][k] = row
 
     def fits(self, models: Sequence[OutputModel]) -> bool:
         return len(models) == len(self.owners) and all(
@@ -105,9 +112,11 @@ class Predictor:
     def _load(self, index: int) -> None:
         model, layout = self.models[index], self._layout
         state, correction = model.state, model.state.correction
-        for k, (member, share) in enumerate(zip(model.members, model.shares.tolist(), strict=True)):
-            row, mean = layout.rows[index, k], state.weights[k].mean
-            _load(layout.members, layout.terms, self._hidden, row, share, mean, *member.matrices)
+        bank, terms = model.bank, layout.terms[layout.starts[index] :]
+        _load(
+            bank.slots, bank.entries, bank.whiteners, state.weights.mean, model.shares,
+            layout.rows[index], layout.members, terms, self._hidden,
+        )  # fmt: skip
         grade = model.structure.grade if state.grades else -1
         numbers = state.time, self._until[index], state.ar1.correction, state.fixed_gains, grade
         _note(
@@ -142,7 +151,7 @@ class Predictor:
         return Estimates(*(out if only is None else out[:, :, only : only + 1]))
 
 
-@compiled
+@in_place
 def _note(
     states: Any, index: int, time: float, until: float, ar1: float, fixed_gains: bool,
     grade: int, grade_slope: float, is_idle: bool,
@@ -154,26 +163,28 @@ def _note(
 
 @compiled
 def _load(
-    members: Any, terms: Any, hidden: Array, row: int, share: float, mean: Array,
-    mixing: Array, whitener: Array,
+    slots: Any, entries: Any, whiteners: Array, mean: Array, shares: Array, rows: Any,
+    members: Any, terms: Any, hidden: Array,
 ) -> None:  # fmt: skip
-    """Turn a member's weights into those on its features and on its raw units."""
-    member = members[row]
-    member.share, parts = share, 2 if member.drifts else 1
-    count = (len(mean) - BIASES) // parts
-    linear = mixing.shape[1] if len(mixing) else member.last - member.first
-    for k in range(BIASES):
-        member.biases[k] = mean[len(mean) - BIASES + k]
-    for part in range(parts if share else 0):
-        own = mean[part * count : (part + 1) * count]
-        on_features, on_units = multiplied(mixing, own[:linear]), multiplied(whitener, own[linear:])
-        for u in range(len(on_units)):
-            hidden[row, part, u] = on_units[u]
-        for c in range(len(on_features)):
-            if part:
-                terms[member.first + c].drifting = on_features[c]
-            else:
-                terms[member.first + c].steady = on_features[c]
+    """Turn each member's weights into those on its features and on its raw units."""
+    for k, slot in enumerate(slots):
+        member, own = members[rows[k]], mean[slot.first : slot.last]
+        member.share = shares[k]
+        if not member.share:
+            continue
+        for b in range(BIASES):
+            member.biases[b] = own[len(own) - BIASES + b]
+        for term in terms[slot.first_feature : slot.last_feature]:
+            term.steady = term.drifting = 0.0
+        for entry in entries[slot.first_entry : slot.last_entry]:
+            terms[entry.feature].steady += entry.factor * own[entry.input]
+            if slot.drifts:
+                terms[entry.feature].drifting += entry.factor * own[slot.terms + entry.input]
+        for part in range(1 + slot.drifts):
+            units = own[part * slot.terms :][slot.linear_terms : slot.terms]
+            units = whitener_of(slot, whiteners) @ units if slot.whitener >= 0 else units
+            for u in range(len(units)):
+                hidden[rows[k], part, u] = units[u]
 
 
 @compiled

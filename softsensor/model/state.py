@@ -13,7 +13,7 @@ from softsensor.model.domain import ApplicabilityDomain
 from softsensor.model.grades import Grades
 from softsensor.model.member import Member
 from softsensor.model.plausibility import DISAGREES, Agreement
-from softsensor.model.rls import Weights
+from softsensor.model.rls import JointWeights, Weights
 from softsensor.model.samples import Samples
 from softsensor.tables import Array
 
@@ -26,7 +26,7 @@ SMALLEST_SHARE = 0.1  # below this a member keeps learning but is not evaluated 
 @dataclass(frozen=True, eq=False)
 class ModelState:
     time: float  # sample time of the last lab learned
-    weights: tuple[Weights, ...]
+    weights: JointWeights
     losses: Array  # each member's recent mean squared error
     squared_error: float  # the same for the mixture
     learned: int
@@ -59,7 +59,7 @@ class ModelState:
         """Before any of these labs."""
         return cls(
             time=float(labs.times[0]),
-            weights=tuple(Weights.from_prior(member.prior) for member in members),
+            weights=JointWeights.of([Weights.from_prior(member.prior) for member in members]),
             losses=np.ones(len(members)),
             squared_error=deviation**2,
             learned=0,

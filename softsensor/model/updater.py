@@ -1,8 +1,9 @@
 """How one lab after another changes an output's model."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import repeat
-from typing import TYPE_CHECKING, Any, NamedTuple
+from operator import attrgetter
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from softsensor.model.grades import FIRST_LABS, Grades
 from softsensor.model.plausibility import DISAGREES, GROSS, LONGEST_RUN, SUPPORT, SWING_MEMORY
 from softsensor.model.samples import Samples
 from softsensor.model.state import ModelState, mix
-from softsensor.model.transform import inverse_transform
 from softsensor.tables import Array
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ ERROR_MEMORY = 0.97
 # One error counts for at most this many usual errors in the running averages. Mistyped labs then
 # barely move them, yet if more than one lab in sixteen is far out, the usual error rises to fit.
 CAP = 4.0
-BASIS_ROWS = 512  # labs whose basis is computed at once
+BASIS_ROWS = 128  # labs whose basis is computed at once
 LEVEL_RISE = 1.015  # the most that one lab can raise the level by
 REPEATED = 1.5  # deviations; a result this far out that is merely repeated counts as gross
 VOUCHING_LABS = 12
@@ -39,6 +39,7 @@ LEAST_LEVEL = 0.01  # of the output's deviation
 IMPUTED_DRIFT = (
     0.3  # of the usual squared error: the bias's drift with each lab that has imputed tags
 )
+_fields = attrgetter(*(each.name for each in fields(ModelState)))
 
 
 def residual(value: float, censored: int, predicted: float) -> float:
@@ -61,6 +62,36 @@ def _scored(
     return after, scale
 
 
+@compiled
+def _corrected(predicted: Array, phi: Array, weights: Array, losses: Array, weighed: int) -> float:
+    """Add the correction to each member's prediction, and return their mixture."""
+    added, mixed = 0.0, 0.0
+    for k in range(len(phi)):
+        added += phi[k] * weights[k]
+    for k, share in enumerate(mix(losses, weighed)):
+        predicted[k] += added
+        mixed += share * predicted[k]
+    return mixed
+
+
+@compiled
+def _inside(
+    x: Array, bounds: Array, gain_inputs: Array, imputation: np.ndarray, phi: Array
+) -> Array:
+    """The features as the members see them. It fills in the rest of the correction's basis."""
+    inside = np.empty(x.shape)
+    for i in range(len(x)):
+        phi[i, BIAS], phi[i, IMPUTED] = 1.0, imputation[i, 0]
+        for f in range(x.shape[1]):
+            inside[i, f] = min(max(x[i, f], bounds[0, f]), bounds[1, f])
+        for k in range(len(gain_inputs)):
+            total = 0.0
+            for f in range(x.shape[1]):
+                total += gain_inputs[k, f] * inside[i, f]
+            phi[i, GAINS + k] = total
+    return inside
+
+
 class _Lab(NamedTuple):
     """A lab as the model sees it."""
 
@@ -71,7 +102,7 @@ class _Lab(NamedTuple):
     x: Array  # its features, less the shift if they are at the new operating point
     phi: Array  # the correction's basis
     imputed_memory: float
-    bases: list[Array]  # each member's
+    basis: Array  # the members'
     bias_only: bool
     grade: int  # its id, or 0
 
@@ -83,7 +114,7 @@ class Updater:
         self.model, self.keys = model, list[int]()
         state = self.start = model.state
         self.time, self.learned, self.weighed = state.time, state.learned, state.weighed
-        self.weights = [weights.copy() for weights in state.weights]
+        self.weights = state.weights
         self.losses, self.squared_error, self.ar1 = state.losses, state.squared_error, state.ar1
         self.suspects, self.suspect_errors = state.suspects, state.suspect_errors
         self.centre, self.swing, self.lowest = state.centre, state.swing, state.lowest
@@ -93,9 +124,7 @@ class Updater:
         self.grades, self.fixed_gains = state.grades, state.fixed_gains
 
     def state(self) -> ModelState:
-        fields: dict[str, Any] = {name: getattr(self, name) for name in vars(self.start)}
-        fields["weights"] = tuple(self.weights)
-        return ModelState(**fields)
+        return ModelState(*_fields(self))
 
     def learn(self, samples: Samples) -> list[float]:
         """Each lab's error, before it was learned."""
@@ -111,17 +140,14 @@ class Updater:
     def _read(self, samples: Samples) -> list[_Lab]:
         model, shift = self.model, self.correction.shift
         x, phi = samples.x, np.zeros((len(samples), GAINS + len(model.gain_inputs)))
-        if shift.any():
+        if np.count_nonzero(shift):
             phi[:, REGIME] = x @ (gate := model.gate(shift))[1:] + gate[0] > 0
             x -= np.outer(phi[:, REGIME], shift)
-        inside = np.minimum(np.maximum(x, model.bounds[0]), model.bounds[1])
-        phi[:, BIAS], phi[:, IMPUTED] = 1, samples.imputation[:, 0]
-        phi[:, GAINS:] = inside @ model.gain_inputs.T
-        bases = map(list, zip(*(member.basis(inside) for member in model.members), strict=True))
+        inside = _inside(x, model.bounds, model.gain_inputs, samples.imputation, phi)
         columns = (samples.times, samples.values, samples.censored, samples.keys)
         memories = samples.imputation[:, 1].tolist()
         ids = map(round, x[:, model.structure.grade].tolist()) if self.grades else repeat(0)
-        rest = memories, bases, samples.bias_only.tolist(), ids
+        rest = memories, model.bank.basis(inside), samples.bias_only.tolist(), ids
         return list(map(_Lab, *(column.tolist() for column in columns), x, phi, *rest))
 
     def _consider(self, lab: _Lab, samples: Samples, row: int) -> float:
@@ -164,8 +190,8 @@ class Updater:
             self._believe(samples[[row]], [0.0])
         elif expected:
             self._clear_suspects()
-            if lab.phi[REGIME] and self._excess(lab.x).any():
-                lab, predicted = self._recentre(lab, samples[[row]], predicted)
+            if lab.phi[REGIME] and (excess := self._excess(lab.x)) is not None:
+                lab, predicted = self._recentre(lab, samples[[row]], predicted, excess > 0)
             self._update(lab, predicted, error, usual)
             if close and not imputed:
                 self._vouch(lab, samples.features[row])
@@ -201,9 +227,9 @@ class Updater:
     def _grade_bias(self, lab: _Lab) -> float:
         return self.grades.of(lab.grade).bias if self.grades else 0.0
 
-    def _excess(self, x: Array) -> Array:
+    def _excess(self, x: Array) -> Array | None:
         """The members follow a bounded input wherever it goes."""
-        return self.domain.excess(x) * self.model.structure.free
+        return self.domain.excess(x, self.model.structure.free)
 
     @property
     def _is_noisy(self) -> bool:
@@ -219,13 +245,10 @@ class Updater:
 
     def _predict(self, lab: _Lab) -> tuple[Array, float]:
         """Each member's prediction with the correction, and the error of their mixture."""
-        model, elapsed, bias, own = self.model, lab.time - self.time, self._grade_bias(lab), []
-        for member, weights, phi in zip(model.members, self.weights, lab.bases, strict=True):
-            prior = member.fixed_prior if lab.bias_only else member.prior
-            scaled = weights.predict(prior, phi, elapsed) + bias / member.transform.scale
-            own.append(inverse_transform(scaled, member.transform.numbers))
-        predicted = float(lab.phi @ self.correction.mean) + np.array(own)
-        mixed = max(float(mix(self.losses, self.weighed) @ predicted), model.floor(self.lowest))
+        model, elapsed, bias = self.model, lab.time - self.time, self._grade_bias(lab)
+        predicted = model.bank.predict(self.weights.mean, lab.basis, elapsed, bias, lab.bias_only)
+        mixed = _corrected(predicted, lab.phi, self.correction.mean, self.losses, self.weighed)
+        mixed = max(mixed, model.floor(self.lowest))
         return predicted, residual(lab.value, lab.censored, min(mixed, model.structure.range[1]))
 
     def _another_member_knew(self, lab: _Lab, predicted: Array, error: float) -> bool:
@@ -258,12 +281,11 @@ class Updater:
                 self.correction, confirmed=(home or not side, away or bool(side))
             )
         self.vouched = np.concatenate([self.vouched[1 - VOUCHING_LABS :], features[None]])
-        followed = (lab.x >= self.model.bounds[0]) & (lab.x <= self.model.bounds[1])
-        self.domain = self.domain.including(features, np.where(followed, lab.x, self.domain.low))
+        self.domain = self.domain.including(features, lab.x, self.model.bounds)
 
     def _is_far(self, lab: _Lab) -> bool:
         excess = self._excess(lab.x)
-        return bool(np.count_nonzero(excess) and excess @ self._sensitivity > self._level)
+        return excess is not None and bool(excess @ self._sensitivity > self._level)
 
     def _was_far(self, lab: _Lab) -> bool:
         """Whether the members cannot follow the tags, and could not at the lab before either."""
@@ -335,11 +357,13 @@ class Updater:
         shift = np.where(outside, x - self.model.bounds.mean(axis=0), 0.0)
         self.correction = replace(self.correction.faded(REGIME, 0.0, 0.0), shift=shift)
 
-    def _recentre(self, lab: _Lab, sample: Samples, predicted: Array) -> tuple[_Lab, Array]:
+    def _recentre(
+        self, lab: _Lab, sample: Samples, predicted: Array, far: np.ndarray
+    ) -> tuple[_Lab, Array]:
         """The first lab at a new operating point may have caught some windows on their way there.
         Shift those too, leaving this lab's prediction as it is."""
         bounds, correction = self.model.bounds, self.correction
-        moved = (lab.x - bounds.mean(axis=0)) * (self._excess(lab.x) > 0)
+        moved = (lab.x - bounds.mean(axis=0)) * far
         self.correction = replace(correction, shift=correction.shift + moved)
         lab = self._read(sample)[0]
         after, mean = self._predict(lab)[0], correction.mean.copy()
@@ -384,14 +408,12 @@ class Updater:
         self.keys.append(lab.key)
         if lab.phi[IMPUTED]:  # it would teach the members the wrong gains
             return
-        target, bias = (
-            lab.value - float(lab.phi @ correction.mean),
-            self._grade_bias(lab),
-        )
-        for member, weights, phi in zip(model.members, self.weights, lab.bases, strict=True):
-            y = float(member.transform.forward(target)) - bias / member.transform.scale
-            learn = weights.learn_biases if lab.bias_only else weights.learn
-            learn(member.prior, phi, lab.time - self.time, y, lab.censored, usual / model.deviation)
+        target = lab.value - float(lab.phi.dot(correction.mean))
+        self.weights = model.bank.learn(
+            self.weights, lab.basis, lab.time - self.time, target, self._grade_bias(lab),
+            lab.censored, usual / model.deviation, lab.bias_only,
+            overwrite=self.weights is not self.start.weights,
+        )  # fmt: skip
         if not lab.bias_only:
             self.weighed += 1
             self._score(lab, predicted + moved, max(1 - MIX_MEMORY, 1 / self.weighed))

@@ -52,9 +52,15 @@ def bracket(times: Array, at: Array, max_gap: float) -> tuple[Indices, Indices, 
     """For each sample time, the frames at or before it and at or after it, and whether they are
     close enough to say what the plant was doing."""
     before, after = times.searchsorted(at, "right") - 1, times.searchsorted(at)
-    found = (before >= 0) & (after < len(times))
-    found[found] = times[after[found]] - times[before[found]] <= max_gap
-    return before, after, found
+    return before, after, _are_close(times, before, after, max_gap)
+
+
+@compiled
+def _are_close(times: Array, before: Indices, after: Indices, max_gap: float) -> np.ndarray:
+    found = np.empty(len(before), np.bool_)
+    for i, (a, b) in enumerate(zip(before, after)):  # noqa: B905
+        found[i] = a >= 0 and b < len(times) and times[b] - times[a] <= max_gap
+    return found
 
 
 class WindowBuffer:

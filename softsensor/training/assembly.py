@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from softsensor.model.bank import Bank
 from softsensor.model.correction import MOST_GAINS
 from softsensor.model.domain import WATCHED, ApplicabilityDomain
 from softsensor.model.member import Member
@@ -46,13 +47,14 @@ def at_prior(
     low, high = np.minimum(limits[0], x.min(axis=0)), np.maximum(limits[1], x.max(axis=0))
     domain = ApplicabilityDomain.around(low, high, np.zeros(0, np.int64), x)
     state = ModelState.at_prior(members, samples, spread, domain, gains=0)
+    bank = Bank.of(tuple(members))
     none, margin = np.zeros(0), reach * (high - low + 1e-9)
     return OutputModel(
-        name, tuple(members), spread,
+        name, bank.members, spread,
         tuned_through=float(samples.times[-1]), learned_from=state.time,
         sensitivities=np.zeros((len(members), x.shape[1])),
-        anchors=tuple(each.mean for each in state.weights),
-        drift_variance=spread**2 * np.array([_drift_variance(member, x) for member in members]),
+        anchors=state.weights.mean,
+        drift_variance=spread**2 * np.array([*map(_drift_variance, members, bank.bases(x))]),
         past_errors=none, past_scores=none, past_values=none, state=state,
         bounds=np.array([low - margin, high + margin]), gain_inputs=np.zeros((0, x.shape[1])),
         level_limit=np.inf, first_losses=none, spiky=_is_spiky(samples.values),
@@ -65,8 +67,8 @@ def _is_spiky(values: Array) -> bool:
     return bool(np.mean(np.abs(values - (low + high) / 2) > 2.5 * (high - low)) > 0.01)
 
 
-def _drift_variance(member: Member, x: Array) -> Array:
-    added = (member.basis(x) ** 2).mean(axis=0) * member.prior.variance
+def _drift_variance(member: Member, basis: Array) -> Array:
+    added = (basis**2).mean(axis=0) * member.prior.variance
     return np.r_[added[member.terms : -BIASES].sum(), added[-BIASES:-1]]
 
 
@@ -84,7 +86,7 @@ def with_sensitivities(model: OutputModel, samples: Samples, windows: Windows) -
     state, inputs = model.state, _gain_inputs(sensitivity, windows, model.structure.free)
     domain = ApplicabilityDomain.around(state.domain.low, state.domain.high, watched, samples.x)
     state = replace(state, domain=domain, correction=state.correction.resized(len(inputs)))
-    anchors = tuple(weights.mean for weights in state.weights)
+    anchors = state.weights.mean
     return replace(model, sensitivities=each, anchors=anchors, gain_inputs=inputs, state=state)
 
 

@@ -58,8 +58,7 @@ def _candidate(job: Job, name: str, rows: np.ndarray, method: Method) -> Candida
         base = replace(base, model=replace(base.model, state=state))
     head = base.model.learn(samples[~final])
     errors = np.r_[base.errors, head.errors][-len(samples) // 2 :]
-    anchors = tuple(weights.mean for weights in head.model.state.weights)
-    model = replace(head.model, past_errors=errors[-300:], anchors=anchors)
+    model = replace(head.model, past_errors=errors[-300:], anchors=head.model.state.weights.mean)
     since = max(job.final_through, float(np.nextafter(samples.times[0], -np.inf)))
     held = set(samples.keys[~final].tolist()) - set(head.keys)
     return Candidate(name, model, base.model.state, since, tuple(sorted(held)), not rows.all())

@@ -84,7 +84,7 @@ def test_the_predictor_agrees_with_the_members_own_bases(column, labs):
         ages, each = labs.times - model.state.time, []
         for member, weights in zip(model.members, model.state.weights, strict=True):
             faded = weights.mean * np.exp(-np.outer(ages, member.prior.rate))
-            transformed = (member.basis(labs.x) * faded).sum(axis=1)
+            transformed = (plain_basis(member, labs.x) * faded).sum(axis=1)
             each.append(
                 [inverse_transform(value, member.transform.numbers) for value in transformed]
             )
@@ -127,3 +127,17 @@ def test_a_transform_is_undone_exactly_also_far_outside_the_trained_range(seed, 
     assert inverse_transform(
         transform.forward(np.array([value]))[0], transform.numbers
     ) == pytest.approx(value, abs=1e-9)
+
+
+def plain_basis(member, x):
+    low, high, middle = member.limits
+    terms = x[:, member.linear].clip(low, high) - middle
+    terms = terms if member.mixing is None else terms @ member.mixing
+    terms = np.c_[terms, member.layer.basis(x)] if member.layer else terms
+    return np.c_[np.tile(terms, 1 + member.drifts), np.ones((len(x), 3))]
+
+
+def test_the_joint_basis_is_that_of_each_member_in_turn(column):
+    model, x = column.bundle.outputs[0], column.bundle.memory[0].x
+    each = [plain_basis(member, x) for member in model.members]
+    assert model.bank.basis(x) == pytest.approx(np.hstack(each), abs=1e-8)

@@ -61,7 +61,7 @@ def test_a_long_quiet_spell_winds_nothing_up_and_a_step_is_then_followed(rate, f
     assert spectrum[0] > -1e-12 and spectrum[-1] < 1.1
     for _ in range(100):
         weights.learn(prior, phi, 1.0, 2.0)
-    assert weights.predict(prior, phi, 0.0) == pytest.approx(2.0, abs=0.02)
+    assert weights.mean @ phi == pytest.approx(2.0, abs=0.02)
 
 
 @pytest.mark.parametrize("limit", [-1.0, 0.5, 6.0])

@@ -96,9 +96,7 @@ class DriftMonitor:
         say("drift", cause=cause, since=since, error=self.new_error, usual_error=self.old_error)
 
     def _errors(self, ledger: Ledger, labs: int) -> tuple[Array, Array]:
-        times, errors, *_ = ledger.published_rows(labs).T
-        judged = (times > self.judged_from) & ~np.isnan(errors)
-        return times[judged], errors[judged]
+        return _judged(ledger.published_rows(labs), self.judged_from)
 
     def _outcome(self, ledger: Ledger, model: OutputModel) -> str | None:
         """End the drift if it is over, and return the kind of event that says how."""
@@ -138,6 +136,15 @@ def tolerated(errors: Array, floor: float) -> float:
     burst = stretches[int(0.9 * (len(stretches) - 1))] ** 0.5 if len(stretches) else 0.0
     # The level itself is only an estimate.
     return max(usual * (1 + 0.8 / len(errors) ** 0.5), float(burst) / STEADY)
+
+
+@compiled
+def _judged(published: Array, after: float) -> tuple[Array, Array]:
+    times, errors, count = np.empty(len(published)), np.empty(len(published)), 0
+    for row in published:
+        times[count], errors[count] = row[0], row[1]
+        count += row[0] > after and not np.isnan(row[1])
+    return times[:count], errors[:count]
 
 
 @compiled

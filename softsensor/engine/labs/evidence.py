@@ -8,6 +8,7 @@ import numpy as np
 from softsensor.engine.frames.predictions import Flag
 from softsensor.engine.labs.checkpoints import CheckpointedModel
 from softsensor.engine.labs.ledger import Ledger
+from softsensor.model.compiled import compiled
 from softsensor.model.output import OutputModel
 from softsensor.model.plausibility import CALM_LABS, GROSS
 from softsensor.tables import Array
@@ -47,12 +48,10 @@ def spacings(trained: Array, ledger: Ledger) -> list[float]:
 def patience(model: OutputModel, steps: list[float], delay: float) -> float:
     """How long after the last lab's sample time the next one is overdue."""
     usual, longest = steps[len(steps) // 2], steps[int(0.9 * len(steps))]
-    seconds, aged = min(MOST_SPACINGS * usual, 1e18), 0.0
-    variances = model.drift_variance.tolist()
-    for member, share, own in zip(model.members, model.shares.tolist(), variances, strict=True):
-        for rate, variance in zip(member.rates.tolist(), own, strict=False) if share else ():
-            aged -= share * variance * math.expm1(-2 * rate * seconds)
-    fast = aged > model.state.level**2
+    seconds = min(MOST_SPACINGS * usual, 1e18)
+    fast = (
+        _aged(model.shares, model.bank.rates, model.drift_variance, seconds) > model.state.level**2
+    )
     return delay + max((FEWEST_SPACINGS if fast else MOST_SPACINGS) * usual, 2 * longest)
 
 
@@ -60,3 +59,12 @@ def scarcity(steps: list[float]) -> float:
     """By how much to divide the counts of labs that retraining waits for: 2 at one a day, and at
     most 3. Where labs are rare, waiting costs more than a less certain decision does."""
     return min(max(steps[len(steps) // 2] / DENSE_SPACING, 1.0) ** 0.5, 3.0)
+
+
+@compiled
+def _aged(shares: Array, rates: Array, variances: Array, seconds: float) -> float:
+    """The variance that drift adds in this time."""
+    total = 0.0
+    for k, part in np.ndindex(variances.shape):
+        total -= float(shares[k] * variances[k, part] * math.expm1(-2 * rates[k, part] * seconds))
+    return total

@@ -42,27 +42,32 @@ def find(ledger: Ledger, model: OutputModel, drift: DriftMonitor, record: Array)
 
 def stuck_run(labs: Samples, model: OutputModel, level: float, record: Array) -> int:
     """How many of the latest labs are stuck. `record` has earlier, sound results."""
-    # The correction may already have learned to predict them.
-    state, correction = model.state, model.state.correction
-    members = replace(
-        model,
-        state=replace(
-            state,
-            correction=replace(correction, mean=0 * correction.mean, before=0 * correction.mean),
-        ),
-    )
-    predicted = Predictor([members]).predict(np.full(len(labs), state.time), labs.x).values[:, 0]
-    predicted, found = np.maximum(predicted, model.floor(state.lowest)), 0
+    spreads = {}
     for count in range(FEWEST, len(labs) + 1):
         spread = max(labs.values[-count:].std(ddof=1), 1e-3 * level)
         if spread > QUIET * level or labs.censored[-count]:
             break
+        spreads[count] = spread
+    if not spreads:
+        return 0
+    predicted, least = _members_alone(model, labs), _resolution(record) / 2
+    for count, spread in reversed(spreads.items()):
         # Only a model that has been right about smaller moves can tell.
         expected = np.sqrt(max(predicted[-count:].var(ddof=1) - level**2, 1e-300))
-        ratio = max(spread, _resolution(record) / 2) / expected
-        if ratio < FLAT and ratio ** (count - 2) < 10 * CHANCE:
-            found = count if spread < FLAT * _usual_flatness(record, count) else found
-    return found
+        ratio = max(spread, least) / expected
+        is_flat = ratio < FLAT and ratio ** (count - 2) < 10 * CHANCE
+        if is_flat and spread < FLAT * _usual_flatness(record, count):
+            return count
+    return 0
+
+
+def _members_alone(model: OutputModel, labs: Samples) -> Array:
+    """The correction may already have learned to predict stuck results."""
+    state, none = model.state, 0 * model.state.correction.mean
+    correction = replace(state.correction, mean=none, before=none)
+    predictor = Predictor([model.with_state(replace(state, correction=correction))])
+    predicted = predictor.predict(np.full(len(labs), state.time), labs.x).values[:, 0]
+    return np.maximum(predicted, model.floor(state.lowest))
 
 
 def _usual_flatness(record: Array, count: int) -> float:
@@ -74,5 +79,5 @@ def _usual_flatness(record: Array, count: int) -> float:
 
 def _resolution(values: Array) -> float:
     """The step that results are rounded to."""
-    steps = np.diff(np.unique(values))
-    return float(np.quantile(steps, 0.1)) if len(steps) else np.inf
+    steps = np.sort(np.diff(np.unique(values)))
+    return float(steps[len(steps) // 10]) if len(steps) else np.inf

@@ -8,7 +8,7 @@ import numpy as np
 from softsensor.model.layer import Layer
 from softsensor.model.member import Member
 from softsensor.model.output import OutputModel, UpdateResult
-from softsensor.model.rls import BIASES, Prior, Weights
+from softsensor.model.rls import BIASES, JointWeights, Prior, Weights
 from softsensor.model.samples import Samples
 from softsensor.model.transform import OutputTransform
 from softsensor.model.windows import Indices
@@ -87,7 +87,9 @@ class Network:
         mean[used] = self._weights(name, equations)
         inverse = equations.solve(np.eye(len(used)))
         covariance[np.ix_(used, used)] = noise * (inverse + inverse.T) / 2
-        state = replace(model.state, weights=(Weights.within(prior, mean, covariance),))
+        state = replace(
+            model.state, weights=JointWeights.of([Weights.within(prior, mean, covariance)])
+        )
         if len(taught) > terms:
             squared = noise * member.transform.scale**2
             state = replace(state, squared_error=squared, level=squared**0.5)

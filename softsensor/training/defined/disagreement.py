@@ -18,15 +18,15 @@ def bound_findings(
     model: OutputModel, labs: Samples, tags: Tags, given: OutputDefinition
 ) -> list[dict[str, Any]]:
     """Gains are averaged over the labs' operating points."""
-    x = labs[:: -(-len(labs) // PROBES)].x
+    x, bank = labs[:: -(-len(labs) // PROBES)].x, model.bank
     values = Predictor([model]).predict(np.full(len(x), model.state.time), x).values[:, 0]
     slope, found = np.mean([model.structure.slope(each) for each in values]), []
     for each in (each for each in model.structure.bounded if not each.is_formula):
         move, figures = STEP * np.isin(np.arange(x.shape[1]), each.features), []
-        for member, weights in zip(model.members, model.state.weights, strict=True):
-            step = (member.basis(x + move) - member.basis(x - move)).mean(axis=0)
+        steps = bank.split((bank.basis(x + move) - bank.basis(x - move)).mean(axis=0))
+        for member, weights, step in zip(model.members, model.state.weights, steps, strict=True):
             step *= member.transform.scale / (2 * STEP)
-            std = max(step @ weights.covariance @ step, 0.0) ** 0.5
+            std = max(float(step @ weights.covariance @ step), 0.0) ** 0.5
             figures.append((step @ weights.mean, step @ weights.estimate, std))
         gain, free, std = model.shares @ np.array(figures)
         unit, (low, high) = slope / tags.each[tags.columns[each.name]].scale, given.gains[each.name]
