@@ -6,6 +6,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
+LONGEST_GRADE = 500  # characters
 # What historians and spreadsheets write for no value.
 _NO_VALUE = re.compile(
     r"|[-–—?.]+|#.*[!?]|#?n/?a|#nv|nan|null|none|[-+]?inf(inity)?|bad([ _]\w+)?|no (good )?data"

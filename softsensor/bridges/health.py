@@ -37,10 +37,8 @@ class Health:
 
     def tell(self, client: Client) -> None:
         """Pass the problems on to the runtime, if they are new or due again. For one thread."""
-        problems, now = (
-            [_sendable(each, PROBLEM_LENGTH) for each in self.problems()],
-            time.monotonic(),
-        )
+        problems = [_sendable(each, PROBLEM_LENGTH) for each in self.problems()]
+        now = time.monotonic()
         if problems != self._told or (problems and now >= self._repeat_at):
             try:
                 client.request("health", bridge=self._bridge, problems=problems)

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from softsensor.bridges.config import Runtime
 from softsensor.errors import NoAnswer, Refused
-from softsensor.grades import means_no_value
+from softsensor.grades import LONGEST_GRADE, means_no_value
 from softsensor.logs import Throttle
 
 SEND_SECONDS = 1.0  # a frame that cannot leave within this is dropped, not sent late
 ANSWER_SECONDS = 0.25  # for which an answer from the runtime shows that it is taking frames
-LONGEST_TEXT = 200  # characters
 
 
 class Reading(NamedTuple):
@@ -27,7 +26,7 @@ BAD = Reading(None, "bad")
 
 def text_reading(text: str, quality: str) -> Reading:
     """Text that is long names no grade, and nor does "NaN" or "I/O Timeout"."""
-    named = len(text) <= LONGEST_TEXT and not means_no_value(text)
+    named = len(text) <= LONGEST_GRADE and not means_no_value(text)
     return Reading(text, quality) if named and quality != "bad" else BAD
 
 

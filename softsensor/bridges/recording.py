@@ -55,7 +55,7 @@ def _cells(block: Message, output: str, part: str) -> list[object]:
     index = block["outputs"].index(output)
     if part == "quality":
         return np.array(QUALITIES, object)[block[part][:, index]].tolist()
-    numbers = np.frombuffer(block[part], "<f8")[index :: len(block["outputs"])]
+    numbers = block[part][:, index]
     return np.where(np.isnan(numbers), np.array(None), numbers).tolist()
 
 

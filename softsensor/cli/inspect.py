@@ -94,17 +94,14 @@ def _by_columns(files: Sequence[Path], reading: ReadOptions) -> list[list[Path]]
 
 
 def _is_bundle(path: Path) -> bool:
-    from softsensor.formats.envelopes import MAGIC
+    return path.suffix == ".bundle" or _format_version(path) is not None
+
+
+def _format_version(path: Path) -> int | None:
+    from softsensor.formats.envelopes import HEAD_BYTES, bundle_version
 
     with path.open("rb") as file:
-        return path.suffix == ".bundle" or file.read(len(MAGIC)) == MAGIC
-
-
-def _format_version(path: Path) -> int:
-    from softsensor.formats.envelopes import MAGIC
-
-    with path.open("rb") as file:
-        return int.from_bytes(file.read(len(MAGIC) + 2)[-2:])
+        return bundle_version(file.read(HEAD_BYTES))
 
 
 def _say(*lines: str) -> None:

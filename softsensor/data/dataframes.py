@@ -87,10 +87,8 @@ def as_labs(data: Any) -> list[Lab]:
 
 def _lab(number: int, row: Mapping[str, Any]) -> Lab:
     try:
-        time, value = (
-            float(row["sampled_at"]),
-            np.nan if row["value"] is None else float(row["value"]),
-        )
+        time = float(row["sampled_at"])
+        value = np.nan if row["value"] is None else float(row["value"])
         revision, name = int(row.get("revision") or 0), row.get("id")
     except (TypeError, ValueError):
         raise DataError(f"row {number} of the labs needs a sample time and a number") from None

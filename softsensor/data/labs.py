@@ -19,6 +19,8 @@ from softsensor.data.zones import is_newest_first, refuse_repeated_hour, to_utc
 from softsensor.errors import DataError
 from softsensor.tables import Array
 
+_TICKED = ("true", "yes", "y", "x", "1")
+
 
 class Result(NamedTuple):
     """A result as its file gives it, before samples are identified and retests numbered."""
@@ -89,9 +91,8 @@ def _values(table: Table, rows: pl.DataFrame, column: int, quality: Quality) -> 
     cells, limits = split_limits(rows[str(column)])
     if "limit" in table.layout.roles and (limits == UNSTATED).any():
         stated = split_limits(text_of(rows, table.layout.roles["limit"]))[0]
-        known = pl.Series(limits == UNSTATED) & stated.str.contains(r"^[0.,]*[1-9]").fill_null(
-            False
-        )
+        is_positive = stated.str.contains(r"^[0.,]*[1-9]").fill_null(False)
+        known = pl.Series(limits == UNSTATED) & is_positive
         cells, limits = stated.zip_with(known, cells).alias(cells.name), np.where(known, -1, limits)
     values = table.numbers(rows.with_columns(cells), [column])[0]
     flags = table.layout.about(column, "quality")
@@ -162,13 +163,7 @@ def _results(table: Table, rows: pl.DataFrame) -> Iterator[Result]:
         reported=to_utc(reports, source, options, notes, unclear="second"),
     )
     for row in rows.iter_rows(named=True):
-        withdrawn = row["void"] or (row["withdrawn"] or "").lower() in (
-            "true",
-            "yes",
-            "y",
-            "x",
-            "1",
-        )
+        withdrawn = row["void"] or (row["withdrawn"] or "").lower() in _TICKED
         if math.isnan(row["value"]) and row["tag"] and not withdrawn:
             table.count(1, "row", "left out for having no result", f"line {row['line']}")
         if math.isnan(row["time"]) or (math.isnan(row["value"]) and not withdrawn):

@@ -34,10 +34,8 @@ def _is_far(extreme: float, cells: Array) -> bool:
     if len(others) < 4 or others[0] == others[-1]:
         return False
     low, middle, high = (others[len(others) * quarters // 4] for quarters in (1, 2, 3))
-    spread, gap = (
-        high - low or others[-1] - others[0],
-        max(others[0] - extreme, extreme - others[-1]),
-    )
+    spread = high - low or others[-1] - others[0]
+    gap = max(others[0] - extreme, extreme - others[-1])
     if not extreme.is_integer():  # such as 3276.7; nearer ones are the limits of an instrument
         return bool(gap > 10 * max(others[-1] - others[0], abs(middle)))
     return bool(

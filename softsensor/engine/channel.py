@@ -15,7 +15,7 @@ from softsensor.engine.frames.stream import NO_FRAMES, Stream
 from softsensor.engine.labs import intake, stuck
 from softsensor.engine.labs.checkpoints import CheckpointedModel
 from softsensor.engine.labs.ledger import Entry, LabState, Ledger, Receipt
-from softsensor.engine.labs.serving import NOTHING_WITHHELD, Serving
+from softsensor.engine.labs.serving import Serving, Step
 from softsensor.engine.labs.trained import TrainedLabs
 from softsensor.engine.settings import Settings
 from softsensor.formats.codec import stored
@@ -184,17 +184,15 @@ class OutputChannel:
         if any(entry.is_usable for entry in news):
             undoes |= self._screen_stuck()
         before = self._stream.present_values(clock)[self.name] if undoes else np.nan
-        unlearned, start = self.live.model, self.serving.value_to_limit(clock)
         if self._settings.update_period is None:
-            self._learn()
+            self.update(clock, len(news))
+        else:
+            self._serve()
         if any(entry.is_usable for entry in news):
             wait = round(RECENT_LABS / self.serving.scarcity)
             self.drift.watch(
                 self.ledger, self.live.model, self.matched, wait, self.cycle, self._say
             )
-        self._serve()
-        if self.live.model is not unlearned:
-            self.serving.limit_step(self.live, start, len(news), clock)
         if undoes:
             now = self._stream.present_values(clock)[self.name]
             if abs(now - before) > self.live.model.usual_error:
@@ -230,13 +228,11 @@ class OutputChannel:
             self.serving.started_at = time
             self._serve()
 
-    def update(self, clock: float) -> None:
+    def update(self, clock: float, labs: int = 1) -> None:
         """Bring the models up to date with the labs, if they may learn."""
-        unlearned, start = self.live.model, self.serving.value_to_limit(clock)
+        unlearned, step = self.live.model, self.serving.step(labs, clock)
         self._learn()
-        self._serve()
-        if self.live.model is not unlearned:
-            self.serving.limit_step(self.live, start, 1, clock)
+        self._serve(None if self.live.model is unlearned else step)
 
     def _learn(self) -> None:
         if self.learning:
@@ -259,8 +255,8 @@ class OutputChannel:
         for entry in entries:
             self._log.report(entry)
 
-    def _serve(self) -> None:
-        self.serving.serve(self.live)
+    def _serve(self, step: Step | None = None) -> None:
+        self.serving.serve(self.live, step)
         self._changed()
 
     def _changed(self) -> None:
@@ -289,7 +285,7 @@ class OutputChannel:
             if old.lab.sampled_at >= time and (old.is_usable or old.state == "rejected"):
                 self.ledger.put(entry := old.reopened())
                 self._report([entry])
-        self.serving.withheld = NOTHING_WITHHELD
+        self.serving.release()
         self._learn()
         self._serve()
 
@@ -401,13 +397,12 @@ class OutputChannel:
     def _switch(self, model: CheckpointedModel, clock: float, limited: bool = False) -> None:
         """If `limited`, `max_lab_step` holds, since it is a lab that decides a promotion."""
         before = self._stream.present_values(clock)[self.name]
-        start = self.serving.value_to_limit(clock) if limited else np.nan
-        self.live, self.serving.withheld = model, NOTHING_WITHHELD
+        self.live, step = model, self.serving.step(0, clock) if limited else None
+        self.serving.release()
         self.cycle.end_trial()
         self.drift.note_new_model(self.matched)
         self._learn()
-        self._serve()
-        self.serving.limit_step(self.live, start, 0, clock)
+        self._serve(step)
         if self.learning:
             self._mark(self.ledger.after(model.since))
         self._stream.transfer({self.name: before}, clock)
@@ -455,17 +450,15 @@ class OutputChannel:
         if not whole and self.learning and self._settings.update_period is None:
             candidates = tuple(each.without_head() for each in cycle.candidates)
             live, cycle = live.without_head(), replace(cycle, candidates=candidates)
-        serving = self.serving
         return SavedChannel(
             live, self.earlier, self.drift, cycle, self.matched, self.ledger.retired,
-            serving.started_at, serving.unconfirmed_from, serving.withheld,
+            *self.serving.save(),
         )  # fmt: skip
 
     def restore(self, saved: SavedChannel, entries: Iterable[Entry]) -> None:
         self.live, self.earlier, self.drift, self.cycle = saved[:4]
-        self.matched, self.ledger.retired, serving = saved.matched, saved.retired, self.serving
-        serving.started_at, serving.unconfirmed_from = saved.served_from, saved.unconfirmed_from
-        serving.withheld = saved.withheld if serving.max_lab_step else NOTHING_WITHHELD
+        self.matched, self.ledger.retired = saved.matched, saved.retired
+        self.serving.restore(saved.served_from, saved.unconfirmed_from, saved.withheld)
         self.cycle.interrupt()  # its worker went with the last process
         for entry in entries:
             self.ledger.put(entry)

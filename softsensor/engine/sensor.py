@@ -241,10 +241,8 @@ class SensorEngine:
         """An entry to store and then `accept`, or a receipt for `turn_away`. Nothing changes."""
         channel = self.channel(lab.output)
         oldest = max(self.timeline.oldest(self.clock, self.horizon), self._final_through)
-        window, lab = (
-            intake.Window(self.clock, self.horizon, oldest),
-            lab._replace(output=channel.name),
-        )
+        window = intake.Window(self.clock, self.horizon, oldest)
+        lab = lab._replace(output=channel.name)
         return intake.review(lab, self.last_key + 1, channel.ledger, channel.trained, window)
 
     def turn_away(self, lab: Lab, receipt: Receipt) -> Effects:

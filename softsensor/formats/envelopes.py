@@ -15,6 +15,7 @@ from softsensor.formats.codec import MALFORMED, pack, unpack
 from softsensor.formats.records import VERSION
 
 MAGIC = b"softsensor bundle\n"
+HEAD_BYTES = len(MAGIC) + 2
 
 
 class Contents(NamedTuple):
@@ -31,12 +32,17 @@ def write_bundle_file(bundle: object) -> bytes:
     return MAGIC + VERSION.to_bytes(2) + bytes.fromhex(checksum(body)) + body
 
 
+def bundle_version(head: bytes) -> int | None:
+    """None if these are not the first bytes of a bundle."""
+    return int.from_bytes(head[len(MAGIC) : HEAD_BYTES]) if head.startswith(MAGIC) else None
+
+
 def read_bundle_file(data: bytes, source: str, kind: type) -> tuple[Any, str]:
     """The bundle, and the checksum that identifies the file."""
-    if not data.startswith(MAGIC):
+    if (version := bundle_version(data)) is None:
         raise BundleError(f"{source} is not a bundle; make one with `softsensor train`")
-    rest = memoryview(data)[len(MAGIC) :]
-    version, stated, body = int.from_bytes(rest[:2]), rest[2:34].hex(), rest[34:]
+    rest = memoryview(data)[HEAD_BYTES:]
+    stated, body = rest[:32].hex(), rest[32:]
     if version > VERSION:
         raise BundleError(too_new(source, version))
     try:

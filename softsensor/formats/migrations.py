@@ -115,10 +115,8 @@ def _add_guards(model: dict[str, Any]) -> None:
     margin = (1e12 if classic else 0.5) * (high - low + 1e-9)
     model["bounds"] = np.array([low - margin, high + margin])
     reach = 5 * np.sqrt(np.maximum(moments.diagonal()[1:] - means**2, 0))
-    low[columns], high[columns] = (
-        np.maximum(low[columns], means - reach),
-        np.minimum(high[columns], means + reach),
-    )
+    low[columns] = np.maximum(low[columns], means - reach)
+    high[columns] = np.minimum(high[columns], means + reach)
     inputs, covariance = np.zeros((len(columns), features)), np.zeros((3 + len(columns),) * 2)
     inputs[np.arange(len(columns)), columns], covariance[2, 2] = 1, 1
     model |= {"gain_inputs": inputs, "level_limit": math.inf, "learned_from": -math.inf}

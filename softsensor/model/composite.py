@@ -24,10 +24,8 @@ class Composite:
             near = windows.far - period / 2 - shares * spread
             far = near + seconds
             if grade >= 0:
-                near[:, grade], far[:, grade] = (
-                    seconds * GRADE_STRETCHES[:-1],
-                    seconds * GRADE_STRETCHES[1:],
-                )
+                near[:, grade] = seconds * GRADE_STRETCHES[:-1]
+                far[:, grade] = seconds * GRADE_STRETCHES[1:]
             self.windows = Windows(np.tile(windows.tag, parts), near.ravel(), far.ravel())
 
     def fold(self, x: np.ndarray, stds: np.ndarray) -> tuple[Array, Array]:

@@ -90,10 +90,8 @@ class Correction:
     def learned(self, time: float, phi: Array, error: float, noise: float) -> "Correction":
         cross = self.covariance @ phi
         size = max(float(cross @ phi), 0.0) + noise
-        mean, covariance = (
-            self.mean + cross * (error / size),
-            self.covariance - np.outer(cross, cross) / size,
-        )
+        mean = self.mean + cross * (error / size)
+        covariance = self.covariance - np.outer(cross, cross) / size
         return replace(
             self, mean=mean, covariance=covariance, seen_at=time, labs_since=self.labs_since + 1
         )

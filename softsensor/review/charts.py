@@ -11,7 +11,7 @@ from softsensor.definition.schema import Label
 from softsensor.review.figures import Period
 from softsensor.tables import Array
 
-WIDE, NARROW, TOP, BOTTOM = 960, 470, 16, 22  # pixels
+WIDE, NARROW, TOP, BOTTOM, RIGHT = 960, 470, 16, 22, 24  # pixels
 COLUMNS = 400  # of the trend
 MOST_POINTS = 1500  # of one kind in a chart; more are thinned evenly
 MOST_GAINS = 6
@@ -28,12 +28,12 @@ class Chart:
 
     def scale(self, period: Period, *values: Array) -> None:
         self.y = value_axis(np.concatenate(values), self.height - BOTTOM, TOP)
-        self.left = 12 + 7 * max((len(label) for _, label in self.y.ticks), default=0)
-        self.x = time_axis(period.start, period.end, self.left, self.width - 24)
+        self.left = 12 + self.y.label_width
+        self.x = time_axis(period.start, period.end, self.left, self.width - RIGHT)
 
     def points(self, times: Array, values: Array) -> list[str]:
         """Those beyond the scale are drawn at its edge."""
-        xs = self.x(times).clip(self.left, self.width - 24)
+        xs = self.x(times).clip(self.left, self.x.end)
         ys = self.y(values).clip(TOP, self.height - BOTTOM)
         return [f"{x:.1f} {y:.1f}" for x, y in zip(xs.tolist(), ys.tolist(), strict=True)]
 
@@ -87,7 +87,7 @@ def _trend(period: Period) -> Chart:
         chart.paths[name] = chart.symbols(labs["sampled_at"][kept], labs["value"][kept], shape)
     free = -np.inf
     for mark in period.marks[-MOST_POINTS:]:
-        place = min(round(float(chart.x(mark["t"])), 1), chart.width - 24)
+        place = min(round(float(chart.x(mark["t"])), 1), chart.x.end)
         label = "drift" if mark["kind"] == "drift" else f"model {mark['model']}"
         fits = free < place < chart.width - 7 * len(label)
         chart.marks.append((place, label * fits))
@@ -117,9 +117,8 @@ def gain_charts(period: Period) -> list[Chart]:
     """Of the tags whose gains have most often been strong, and clearly not zero."""
     ranks, found = Counter[str](), []
     for _, gains in period.gains:
-        clear = [
-            tag for tag, (gain, std) in gains.items() if abs(gain) > 3 * std
-        ]  # strongest first
+        # The record has the strongest first.
+        clear = [tag for tag, (gain, std) in gains.items() if abs(gain) > 3 * std]
         ranks.update({tag: MOST_GAINS - rank for rank, tag in enumerate(clear[:MOST_GAINS])})
     for tag, _ in ranks.most_common(MOST_GAINS):
         rows = [(time, *gains[tag]) for time, gains in period.gains if tag in gains]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from softsensor.engine.effects import Effects
 from softsensor.engine.sensor import SensorEngine
@@ -12,7 +12,7 @@ from softsensor.logs import log
 from softsensor.model.bundle import Bundle
 from softsensor.service.config import SensorConfig
 from softsensor.service.routing import Router
-from softsensor.service.served import Served
+from softsensor.service.served import Served, Wired
 from softsensor.service.store import marks
 from softsensor.service.store.store import Store
 from softsensor.training.options import TrainOptions
@@ -26,13 +26,6 @@ class Loaded(NamedTuple):
     checksum: str
 
 
-class _Planned(NamedTuple):
-    """As much of a sensor as routing needs."""
-
-    name: str
-    bundle: Bundle
-
-
 class Change(NamedTuple):
     started: list[Served]
     stopped: list[Served]
@@ -42,7 +35,7 @@ class Fleet:
     def __init__(self, store: Store) -> None:
         self._store = store
         self.sensors: dict[str, Served] = {}
-        self.router = Router([])
+        self.router = Router[Served]([])
         self._bundles: dict[Path, Loaded] = {}
 
     def find(self, name: str | None) -> Served:
@@ -78,10 +71,11 @@ class Fleet:
         registry = Registry.discover()
         for problem in registry.problems:
             log.warning("plugin_broken", problem=problem)
-        planned = kept | {name: self._stand_in(name, new[name], registry, install) for name in new}
+        planned: dict[str, Wired] = {**kept}
+        planned |= {name: self._stand_in(name, new[name], registry, install) for name in new}
         Router(list(planned.values()))
         self._store.save()  # so that a full disk is found now too
-        started = self._add(planned)
+        started = self._add(planned, new)
         stopped = [served for name, served in self.sensors.items() if name not in kept]
         for served in stopped:
             before_stop(served)
@@ -94,13 +88,13 @@ class Fleet:
             self.rewire()
         return Change([self.sensors[name] for name in new], stopped)
 
-    def _add(self, planned: dict[str, Served]) -> dict[str, Served]:
+    def _add(self, planned: dict[str, Wired], new: Mapping[str, SensorConfig]) -> dict[str, Served]:
         """Start those that are not running. Only opening their state shows that it can be used."""
         added = [name for name in planned if name not in self.sensors]
         started: dict[str, Served] = {}
         try:
             for name in added:
-                started[name] = self._start(name, planned[name].config)
+                started[name] = self._start(name, new[name])
             Router(list((planned | started).values()))
         except Exception:
             self._store.abandon(added)
@@ -109,8 +103,8 @@ class Fleet:
 
     def install(self, served: Served, bundle: Bundle) -> Effects:
         served.sensor.check_install(bundle, served.sensor.settings)
-        stand_in = Served(
-            SensorEngine(served.name, bundle, served.sensor.settings), served.config, ""
+        stand_in = Wired(
+            served.name, SensorEngine(served.name, bundle, served.config).bundle, served.config
         )
         Router([stand_in if each is served else each for each in self.sensors.values()])
         self._store.note_bundle(served.name, bundle.checksum)
@@ -131,7 +125,7 @@ class Fleet:
 
     def _stand_in(
         self, name: str, config: SensorConfig, registry: Registry, install: bool
-    ) -> Served:
+    ) -> Wired:
         """Check one sensor's configuration, on a sensor with no state."""
         _, bundle, checksum = self._bundles[config.bundle]
         running = self.sensors.get(name)
@@ -150,18 +144,15 @@ class Fleet:
             )
         try:
             # A sensor that is not running is opened before anything stops, which checks the rest.
-            sensor = (
-                SensorEngine(name, bundle, config)
-                if running
-                else _Planned(name, config.applied(bundle))
+            applied = (
+                SensorEngine(name, bundle, config).bundle if running else config.applied(bundle)
             )
-            stand_in = Served(cast(SensorEngine, sensor), config, checksum)
-            if unknown := set(config.aliases.values()) - set(stand_in.sensor.bundle.tags.measured):
+            if unknown := set(config.aliases.values()) - set(applied.tags.measured):
                 raise ConfigError(f"aliases lead to {', '.join(unknown)}, which it does not use")
             _check_strategies(name, bundle, config, registry)
         except SoftsensorError as error:
             raise type(error)(f"sensor {name}: {error}") from None
-        return stand_in
+        return Wired(name, applied, config)
 
     def _start(self, name: str, config: SensorConfig) -> Served:
         _, bundle, checksum = self._bundles[config.bundle]

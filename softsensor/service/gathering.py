@@ -11,13 +11,12 @@ class Gathering:
     """A sender that waits for each answer gains nothing by it, and meets one wait a second."""
 
     def __init__(self) -> None:
-        self._waited, self._next_try = False, 0.0
+        self.until = 0.0  # by the monotonic clock, the frames' socket is left alone; or 0
+        self._next_try = 0.0
 
-    def wait(self, frames: int, sensors: int, now: float) -> float:
-        """For how long to leave the frames' socket alone, after taking this many from it."""
-        if sensors < FLEET:
-            return 0.0
-        if self._waited and frames < WORTH:
+    def note(self, frames: int, sensors: int, now: float) -> None:
+        """This many have just been taken from the socket."""
+        if self.until and frames < WORTH:
             self._next_try = now + RETRY_SECONDS
-        self._waited = 0 < frames < FLOOD and now >= self._next_try
-        return SECONDS * self._waited
+        waits = sensors >= FLEET and 0 < frames < FLOOD and now >= self._next_try
+        self.until = now + SECONDS if waits else 0.0

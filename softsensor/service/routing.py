@@ -3,22 +3,23 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from softsensor.engine.frames.predictions import Predictions
 from softsensor.errors import ConfigError
-from softsensor.service.served import Served
+from softsensor.service.served import Wired
 from softsensor.tables import Block, Mark
 from softsensor.wire.frames import Batch
 
+Sensor = TypeVar("Sensor", bound=Wired)
 MOST_REMEMBERED_TAGS = 200_000  # over all the sets of tags seen; the routes are then made afresh
 GRADE_MARKS = np.array([Mark.GOOD, Mark.UNCERTAIN, Mark.BAD], np.uint8)
 
 
-class Route(NamedTuple):
-    served: Served
+class Route(NamedTuple, Generic[Sensor]):
+    served: Sensor
     sources: np.ndarray  # columns of the batch
     targets: np.ndarray  # the sensor's columns that they fill
     is_whole: bool  # the batch has just the sensor's tags, in its order
@@ -26,23 +27,23 @@ class Route(NamedTuple):
     def select(self, block: Block) -> Block:
         if self.is_whole:
             return block
-        shape = (len(block.times), len(self.served.sensor.bundle.tags))
+        shape = (len(block.times), len(self.served.bundle.tags))
         values, marks = np.zeros(shape), np.full(shape, Mark.ABSENT.value, np.uint8)
         values[:, self.targets] = block.values[:, self.sources]
         marks[:, self.targets] = block.marks[:, self.sources]
         return Block(block.times, values, marks)
 
 
-class Router:
-    def __init__(self, sensors: Sequence[Served]) -> None:
-        self._takers: dict[str, list[tuple[Served, int]]] = defaultdict(list)
+class Router(Generic[Sensor]):
+    def __init__(self, sensors: Sequence[Sensor]) -> None:
+        self._takers: dict[str, list[tuple[Sensor, int]]] = defaultdict(list)
         for served in sensors:
             for name, column in served.columns.items():
                 self._takers[name].append((served, column))
-        self._routes: dict[tuple[str, ...], list[Route]] = {}
+        self._routes: dict[tuple[str, ...], list[Route[Sensor]]] = {}
         self._remembered = 0
         self.feeds = self._link(sensors)
-        order = TopologicalSorter[Served]()
+        order = TopologicalSorter[Sensor]()
         for served, routes in self.feeds.items():
             for route in routes:
                 order.add(route.served, served)
@@ -52,20 +53,20 @@ class Router:
             names = " -> ".join(served.name for served in error.args[1])
             raise ConfigError(f"sensors feed each other in a circle: {names}") from None
 
-    def _link(self, sensors: Sequence[Served]) -> dict[Served, list[Route]]:
+    def _link(self, sensors: Sequence[Sensor]) -> dict[Sensor, list[Route[Sensor]]]:
         """An output is a tag as SENSOR/OUTPUT and, less firmly, under its own prefixed name."""
-        offers: dict[tuple[Served, int], list[tuple[bool, Served, int]]] = defaultdict(list)
+        offers: dict[tuple[Sensor, int], list[tuple[bool, Sensor, int]]] = defaultdict(list)
         for served in sensors:
-            for index, output in enumerate(served.sensor.bundle.output_names):
-                for firm, prefix in ((True, f"{served.name}/"), (False, served.config.prefix)):
+            for index, output in enumerate(served.bundle.output_names):
+                for firm, prefix in ((True, f"{served.name}/"), (False, served.prefix)):
                     for place in self._takers.get(prefix + output, ()):
                         offers[place].append((firm, served, index))
-        feeds: dict[Served, list[Route]] = defaultdict(list)
+        feeds: dict[Sensor, list[Route[Sensor]]] = defaultdict(list)
         for (taker, column), found in offers.items():
             found = [each for each in found if each[0]] or found
             if len(found) > 1:
-                tag = taker.sensor.bundle.tags.names[column]
-                names = [f"{s.name}/{s.sensor.bundle.output_names[i]}" for _, s, i in found[:3]]
+                tag = taker.bundle.tags.names[column]
+                names = [f"{s.name}/{s.bundle.output_names[i]}" for _, s, i in found[:3]]
                 raise ConfigError(
                     f"tag {tag} of sensor {taker.name} could be {' or '.join(names)}; "
                     f'choose with aliases = {{ "{names[0]}" = "{tag}" }}'
@@ -74,23 +75,23 @@ class Router:
             feeds[served].append(Route(taker, np.array([index]), np.array([column]), False))
         return dict(feeds)
 
-    def _route(self, tags: Sequence[str]) -> list[Route]:
-        pairs: dict[Served, list[tuple[int, int]]] = defaultdict(list)
+    def _route(self, tags: Sequence[str]) -> list[Route[Sensor]]:
+        pairs: dict[Sensor, list[tuple[int, int]]] = defaultdict(list)
         for source, name in enumerate(tags):
             for served, column in self._takers.get(name, ()):
                 pairs[served].append((source, column))
         routes = []
         for served, found in pairs.items():
             sources, targets = np.array(found).T
-            same = len(tags) == len(found) == len(served.sensor.bundle.tags)
+            same = len(tags) == len(found) == len(served.bundle.tags)
             routes.append(
                 Route(served, sources, targets, same and np.array_equal(sources, targets))
             )
         return routes
 
-    def split(self, batches: Iterable[Batch]) -> tuple[dict[Served, Block], int]:
+    def split(self, batches: Iterable[Batch]) -> tuple[dict[Sensor, Block], int]:
         """Each sensor's frames, and how many frames no sensor has a use for."""
-        blocks: dict[Served, list[Block]] = {}
+        blocks: dict[Sensor, list[Block]] = {}
         unused = 0
         for tags, block in batches:
             if (routes := self._routes.get(tags)) is None:
@@ -108,7 +109,7 @@ def _joined(blocks: list[Block]) -> Block:
     return blocks[0] if len(blocks) == 1 else Block(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
-def fed(route: Route, published: list[Predictions], own: Block | None) -> Block:
+def fed(route: Route[Sensor], published: list[Predictions], own: Block | None) -> Block:
     """A sensor's frames with another's predictions in them: one frame for each time, as before."""
     feed = _joined([Block(p.times, p.numbers[:, 0], GRADE_MARKS[p.grades()]) for p in published])
     feed = route.select(feed)
@@ -123,7 +124,7 @@ def fed(route: Route, published: list[Predictions], own: Block | None) -> Block:
     return merged if matched.all() else merged.take(np.argsort(merged.times, kind="stable"))
 
 
-def unfed(route: Route, own: Block) -> Block:
+def unfed(route: Route[Sensor], own: Block) -> Block:
     """A sensor's frames while the one that feeds it has nothing: its last value must not stand."""
     values, marks = own.values.copy(), own.marks.copy()
     values[:, route.targets], marks[:, route.targets] = np.nan, Mark.BAD

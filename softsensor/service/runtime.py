@@ -17,7 +17,7 @@ from softsensor.service.bridge_reports import BridgeReports
 from softsensor.service.config import Config
 from softsensor.service.control import Control
 from softsensor.service.fleet import Change, Fleet
-from softsensor.service.gathering import SECONDS, Gathering
+from softsensor.service.gathering import Gathering
 from softsensor.service.retrainer import Retrainer
 from softsensor.service.routing import fed, unfed
 from softsensor.service.served import Served
@@ -52,7 +52,7 @@ class Runtime:
         self._throttle, self._control = Throttle(), Control(self)
         self._reader = FrameReader(self.counts, lambda error: self.refuse("frames_refused", error))
         self._next_tick = self._next_save = self._next_heartbeat = 0.0
-        self._gathering, self._pause_until = Gathering(), 0.0
+        self._gathering = Gathering()
         self._greet: set[bytes] = set()
         with ExitStack() as undo:
             # The lock comes first: binding would silently take an ipc path from its owner.
@@ -96,12 +96,12 @@ class Runtime:
         self.apply(served, Effects(events=[served.sensor.event(kind, **fields)]))
 
     def step(self, wait: float) -> None:
-        sockets = self.sockets
-        pause = self._pause_until and max(self._pause_until - time.monotonic(), 0)
-        if self._pause_until and not pause:
+        sockets, gathering = self.sockets, self._gathering
+        if gathering.until and time.monotonic() >= gathering.until:
             self._take_frames()
-            pause, wait = self._pause_until and SECONDS, 0
-        for socket, _ in sockets.poll(pause or wait, frames=not pause):
+            wait = 0
+        wait = max(gathering.until - time.monotonic(), 0) if gathering.until else wait
+        for socket, _ in sockets.poll(wait, frames=not gathering.until):
             if socket is sockets.frames:
                 self._take_frames()
             elif socket is sockets.control:
@@ -135,9 +135,8 @@ class Runtime:
             self._frames(first)
         if bodies := self.sockets.drain_frames():
             self._frames(bodies)
-        self._busy, now = len(bodies) > 1, time.monotonic()
-        pause = self._gathering.wait(len(first) + len(bodies), len(self.fleet.sensors), now)
-        self._pause_until = pause and now + pause
+        self._busy = len(bodies) > 1
+        self._gathering.note(len(first) + len(bodies), len(self.fleet.sensors), time.monotonic())
 
     def _frames(self, bodies: list[bytes]) -> None:
         router = self.fleet.router

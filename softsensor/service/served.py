@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from softsensor.engine.effects import Event
 from softsensor.engine.frames.predictions import Predictions
 from softsensor.engine.sensor import SensorEngine
+from softsensor.model.bundle import Bundle
 from softsensor.service.config import SensorConfig
 from softsensor.tables import iso
 from softsensor.wire.predictions import PredictionWriter
@@ -15,8 +16,19 @@ from softsensor.wire.predictions import PredictionWriter
 LEAST_SILENCE = 10.0  # seconds without frames before subscribers are told
 
 
+class Wired:
+    """As much of a sensor as routing needs."""
+
+    def __init__(self, name: str, bundle: Bundle, config: SensorConfig) -> None:
+        self.name, self.bundle, self.prefix = name, bundle, config.prefix
+        # Name in a frame: the column that it fills.
+        self.columns = {config.prefix + name: column for name, column in bundle.columns.items()}
+        known = {name: tag for name, tag in config.aliases.items() if tag in bundle.tags.measured}
+        self.columns |= {name: bundle.columns[tag] for name, tag in known.items()}
+
+
 @dataclass(eq=False)
-class Served:
+class Served(Wired):
     sensor: SensorEngine
     config: SensorConfig
     checksum: str  # of the configured bundle
@@ -31,21 +43,15 @@ class Served:
     retrain_error: str | None = None  # why the last retrain failed
 
     def __post_init__(self) -> None:
-        self.name = self.sensor.name
+        self.rewire()
         self.prediction_topic, self.event_topic, self.block_topic = (
             f"{kind}/{self.name}/".encode() for kind in ("prediction", "event", "block")
         )
-        self.rewire()
 
     def rewire(self) -> None:
         """Call this when the bundle has changed."""
-        self.bundle = bundle = self.sensor.bundle
-        config = self.config
+        super().__init__(self.sensor.name, bundle := self.sensor.bundle, self.config)
         self.writer = PredictionWriter(self.name, bundle.output_names, bundle.specified)
-        # Name in a frame: the column that it fills.
-        self.columns = {config.prefix + name: column for name, column in bundle.columns.items()}
-        known = {name: tag for name, tag in config.aliases.items() if tag in bundle.tags.measured}
-        self.columns |= {name: bundle.columns[tag] for name, tag in known.items()}
 
     def resume(self, conditions: Mapping[str, Event]) -> None:
         """Take over what the last process knew: the events that stood, and when frames came."""

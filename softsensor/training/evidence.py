@@ -48,10 +48,8 @@ class Space:
             (hyperprior.linear, -1.0),
             *([(hyperprior.distance, -1.5)] if hyperprior.distance else []),
         ]
-        means, deviations = (
-            [np.log(Hyperparameters())],
-            [np.full(HYPERPARAMETERS, hyperprior.hyper)],
-        )
+        means = [np.log(Hyperparameters())]
+        deviations = [np.full(HYPERPARAMETERS, hyperprior.hyper)]
         for spreads, level in kinds:
             means += [np.repeat([0, level], self.sizes[:2]), favoured]
             deviations.append(np.repeat(spreads, self.sizes))

@@ -96,10 +96,10 @@ def _search(
     edges = step * np.arange(max(int(longest / step), 1) + 1)
     near, far = np.r_[0, edges[:-1]], edges  # the current value, then back-to-back bins
     grid = Windows(inputs.repeat(len(far)), np.tile(near, len(inputs)), np.tile(far, len(inputs)))
-    picks, recent = (
-        [],
-        [x._replace(times=x.times[-SEARCH_LABS:], values=x.values[-SEARCH_LABS:]) for x in labs],
-    )
+    picks = []
+    recent = [
+        x._replace(times=x.times[-SEARCH_LABS:], values=x.values[-SEARCH_LABS:]) for x in labs
+    ]
     for (_, seconds), group in groupby(recent, lambda x: (x.times.tobytes(), x.sample_window)):
         alike = [each for each in group if len(each.inputs)]
         windows = Composite(grid, seconds, tags.period, parts=1).windows

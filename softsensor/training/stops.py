@@ -68,10 +68,8 @@ def _robust(values: Array) -> tuple[Array, Array]:
     quartiles = [np.quantile(x, [0.15, 0.5, 0.85]) if len(x) else [np.nan] * 3 for x in columns]
     low, centres, high = np.array(quartiles).T
     # Stops lie to one side, so the nearer shoulder tells the spread, unless it is itself a limit.
-    near, wide = (
-        np.minimum(centres - low, high - centres),
-        np.maximum(centres - low, high - centres),
-    )
+    near = np.minimum(centres - low, high - centres)
+    wide = np.maximum(centres - low, high - centres)
     return centres, np.minimum(wide, 2 * near)
 
 

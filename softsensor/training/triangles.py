@@ -51,11 +51,9 @@ def _routine(library: str, name: str) -> Any:
     return intrinsic(typed)
 
 
-_syrk, _trmm, _lauum = (
-    _routine("blas", "syrk"),
-    _routine("blas", "trmm"),
-    _routine("lapack", "lauum"),
-)
+_syrk = _routine("blas", "syrk")
+_trmm = _routine("blas", "trmm")
+_lauum = _routine("lapack", "lauum")
 
 
 @in_place

@@ -14,11 +14,11 @@ import msgspec
 import numpy as np
 
 from softsensor.errors import Refused
-from softsensor.grades import grade_code
+from softsensor.grades import LONGEST_GRADE, grade_code
 from softsensor.tables import Array, Block, Mark
 from softsensor.wire import LATEST_TIME, MAX_FRAME_TAGS, MAX_LIST, unpack_map
 
-MOST_SOURCES, LONGEST_GRADE = 1000, 500
+MOST_SOURCES = 1000
 # A run of this many frames with the same tags gets a decoder of its own. With more tags than this,
 # a frame that had them in another order would be slow to read.
 LONG_RUN, MOST_USUAL_TAGS = 32, 500

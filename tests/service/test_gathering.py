@@ -2,8 +2,11 @@ from softsensor.service.gathering import FLEET, FLOOD, SECONDS, Gathering
 
 
 def waits(counts, sensors=FLEET, step=0.01):
-    gathering = Gathering()
-    return [gathering.wait(count, sensors, step * turn) for turn, count in enumerate(counts)]
+    gathering, found = Gathering(), []
+    for turn, count in enumerate(counts):
+        gathering.note(count, sensors, step * turn)
+        found.append(round(max(gathering.until - step * turn, 0), 9))
+    return found
 
 
 def test_a_trickle_to_a_large_fleet_gathers():

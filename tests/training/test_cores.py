@@ -3,9 +3,11 @@ import time
 
 import pytest
 
+from softsensor import predict, threads
 from softsensor.backtest.plant import simulate
 from softsensor.training import train as training
 from softsensor.training.cores import Cores
+from softsensor.training.tuning import UNSPLIT_LABS
 from tests.live import wait_until
 
 
@@ -26,6 +28,17 @@ def test_a_bundle_is_the_same_on_any_number_of_cores(monkeypatch):
         wait_until(lambda: helped(cores))
         monkeypatch.setattr(training, "Cores", lambda helpers: cores)
         assert training.train(plant.frames, plant.labs).to_bytes() == alone.to_bytes()
+
+
+def test_training_and_predicting_are_the_same_on_any_number_of_threads(monkeypatch):
+    plant, found = simulate(12_000), []
+    labs = [lab for lab in plant.labs if lab.output == plant.labs[0].output]
+    assert len(labs) > UNSPLIT_LABS
+    for spare in (0, 3):
+        monkeypatch.setattr(threads, "spare_cores", lambda spare=spare: spare)
+        bundle = training.train(plant.frames, labs)
+        found.append((bundle.to_bytes(), predict(bundle, plant.frames).numbers.tobytes()))
+    assert found[0] == found[1]
 
 
 def test_an_error_is_raised_here_and_a_dead_helper_loses_no_task():

@@ -13,7 +13,7 @@ from softsensor.errors import Refused
 from softsensor.model.tags import Tag, Tags
 from softsensor.tables import Mark
 from softsensor.wire.control import read_request
-from softsensor.wire.frames import FrameReader, text_code
+from softsensor.wire.frames import LONG_RUN, FrameReader, text_code
 from softsensor.wire.predictions import PredictionWriter
 
 NUMBERS = st.floats() | st.integers(-(2**63), 2**64 - 1) | st.booleans()
@@ -107,6 +107,35 @@ def test_a_queue_of_frames_reads_as_they_would_one_at_a_time(values, extras, odd
     (batches, refused), alone = read(bodies), [read([body]) for body in bodies]
     assert rows_of(batches) == [row for each, _ in alone for row in rows_of(each)]
     assert [*map(str, refused)] == [str(error) for _, errors in alone for error in errors]
+
+
+FIELDS = st.sampled_from(["a", "b", 'c"', "t", "values"])
+
+
+@given(
+    st.lists(FIELDS, min_size=1, unique=True),
+    st.data(),
+    st.dictionaries(
+        st.sampled_from(["t", "quality", "seq", "source", "rows"]),
+        st.dictionaries(FIELDS, st.sampled_from(["good", "Uncertain", "bad", None])) | ANYTHING,
+        max_size=2,
+    ),
+)
+def test_a_frame_reads_the_same_after_a_long_run_of_its_tags(tags, data, extras):
+    values = {tag: data.draw(NUMBERS | ANYTHING) for tag in data.draw(st.permutations(tags))}
+    values |= data.draw(st.dictionaries(FIELDS, NUMBERS, max_size=1))
+    usual = msgpack.packb({"t": 1.0, "values": dict.fromkeys(tags, 1.5), "seq": 0})
+    bodies, found = [usual, msgpack.packb({"t": 2, "values": values} | extras), usual], []
+    for run in (1, LONG_RUN):
+        reader = FrameReader(counts := Counter(), (refused := []).append)
+        reader.read([usual] * run)
+        rows = [
+            (time, dict(zip(names, zip(map(repr, row), marks, strict=True), strict=True)))
+            for names, block in reader.read(bodies)
+            for time, row, marks in zip(*block, strict=True)
+        ]
+        found.append((rows, counts, [*map(str, refused)]))
+    assert found[0] == found[1]
 
 
 def test_frames_of_one_length_keep_their_own_tags_and_times():

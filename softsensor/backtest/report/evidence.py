@@ -14,10 +14,8 @@ CLEAR_LEAD = 0.75
 
 def tags_help(bundle: Bundle, output: str) -> bool | None:
     """The report's test, on the remembered labs that training held out. None with too few."""
-    report, labs = (
-        bundle.report["outputs"][output],
-        bundle.memory[bundle.output_names.index(output)],
-    )
+    report = bundle.report["outputs"][output]
+    labs = bundle.memory[bundle.output_names.index(output)]
     labs, until = labs[labs.censored == 0], report["tested_from"]
     reported, always = labs.times + bundle.lab_delay, np.ones(len(labs), bool)
     x, current = regressors(bundle, labs.features)

@@ -28,11 +28,9 @@ def gain_margins(bundle: Bundle, output: str, gains: Mapping[int, float]) -> dic
     spare = len(labs) - 2 * len(gains) - 2
     if not gains or spare < SPARE_LABS:
         return dict.fromkeys(gains, np.nan)
-    predictor, now, x = (
-        Predictor([bundle.outputs[index]]),
-        labs.times[-1:].repeat(len(labs)),
-        labs.x,
-    )
+    predictor = Predictor([bundle.outputs[index]])
+    now = labs.times[-1:].repeat(len(labs))
+    x = labs.x
     predicted = predictor.predict(now, x)[0][:, 0]
     columns, effects = [np.ones(len(x))], np.zeros((len(gains), 1 + 2 * len(gains)))
     for row, (tag, gain) in enumerate(gains.items()):

@@ -53,9 +53,7 @@ class Intake:
                     self._take_tag(self._topics.tags[self._topic], payload, bool(message.retain))
                 case "sparkplug" if not message.retain:
                     self.sparkplug.take(self._topic, payload)
-                case "frame" if (
-                    payload and not message.retain
-                ):  # an empty one clears a retained one
+                case "frame" if payload and not message.retain:  # an empty one only clears a topic
                     self._take_frames(payload)
         except Refused as error:
             self._warn("message_refused", topic=self._topic, reason=str(error))

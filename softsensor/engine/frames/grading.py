@@ -35,11 +35,9 @@ KNOTS = 6  # of the calibration
 
 INPUT, BAD, STOPPED = Flag.INPUT.value, Flag.BAD.value, Flag.STOPPED.value
 WARMING_UP, UNFAMILIAR = Flag.WARMING_UP.value, Flag.UNFAMILIAR.value
-OVERDUE, UNCONFIRMED, BLENDING = (
-    Flag.LABS_OVERDUE.value,
-    Flag.UNCONFIRMED.value,
-    Flag.BLENDING.value,
-)
+OVERDUE = Flag.LABS_OVERDUE.value
+UNCONFIRMED = Flag.UNCONFIRMED.value
+BLENDING = Flag.BLENDING.value
 UNCONFIRMED_GRADE = Flag.NEW_GRADE.value
 DEPENDENCE, LOW, HIGH, SHIFT = range(4)  # the rows of each output's table of features
 
@@ -293,10 +291,8 @@ def grade(
         for o in range(len(outputs)):
             output = outputs[o]
             found = output.flags | (UNCONFIRMED_GRADE if estimates[NEW_GRADE, o, i] else 0)
-            value, correction = (
-                estimates[VALUE, o, i],
-                max(estimates[CORRECTION_VARIANCE, o, i], 0.0),
-            )
+            value = estimates[VALUE, o, i]
+            correction = max(estimates[CORRECTION_VARIANCE, o, i], 0.0)
             variance, added = estimates[VARIANCE, o, i] + output.error**2 + correction, 0.0
             # The sum of squares of errors that the labs do not calibrate.
             doubts = output.lab_error**2 + output.unseen**2
@@ -334,10 +330,8 @@ def grade(
             late = (time - output.vouched_at) / output.patience
             if late > 1:
                 aged = AGEING_SHARE * late * output.deviation
-                found, doubts = (
-                    found | OVERDUE | (BAD if aged > output.bad_from else 0),
-                    doubts + aged**2,
-                )
+                found = found | OVERDUE | (BAD if aged > output.bad_from else 0)
+                doubts = doubts + aged**2
             offset = output.offset * min(max(output.blend_until - time, 0) / output.blend_time, 1)
             offset += output.withheld
             if abs(offset) > output.uncertain_from:

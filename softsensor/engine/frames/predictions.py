@@ -82,11 +82,9 @@ class Predictions:
         }
 
     def _reasons(self, row: int, output: int) -> list[str]:
-        flags, faults, weights = (
-            int(self.flags[row, output]),
-            self.faults[row],
-            self.weights[output],
-        )
+        flags = int(self.flags[row, output])
+        faults = self.faults[row]
+        weights = self.weights[output]
         reasons = [word for flag, word in SPOKEN.items() if flags & flag]
         if flags & INPUT:
             blamed = np.flatnonzero((faults > 0) & (weights > 0) | (faults == Fault.INCONSISTENT))

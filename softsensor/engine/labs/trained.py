@@ -16,10 +16,8 @@ class TrainedLabs:
         self.original = self.samples = samples  # `samples` has the amendments
         self.ids = ids
         self._amended: dict[int, Lab] = {}
-        self.lowest, self._last = (
-            _lowest(samples.values),
-            max(samples.times.tolist(), default=-np.inf),
-        )
+        self.lowest = _lowest(samples.values)
+        self._last = max(samples.times.tolist(), default=-np.inf)
 
     def find(self, lab: Lab) -> int | None:
         """The row that this lab repeats, corrects or withdraws."""

@@ -63,10 +63,8 @@ def _catch_up(db: sqlite3.Connection, sensor: str, known: _Known) -> None:
     standing: dict[tuple[str, ...], Record] = {}
     for each in receipts:  # a lab that was pending and then used is one receipt
         standing.setdefault((each["kind"], each["output"], each["id"]), each)
-    known.through, known.events, known.receipts = (
-        newest,
-        events[:SHOWN],
-        [*standing.values()][:SHOWN],
-    )
+    known.through = newest
+    known.events = events[:SHOWN]
+    known.receipts = [*standing.values()][:SHOWN]
     shown = [{key: each[key] for key in each.keys() & MARKED} for each in marks.read(db, sensor)]
     known.answer = encode({"events": known.events, "receipts": known.receipts, "marks": shown})

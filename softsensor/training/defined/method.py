@@ -87,12 +87,10 @@ class Defined:
         self, structures: Mapping[str, Structure], windows: Windows, runner: StrategyRunner,
         seed: list[int],
     ) -> None:  # fmt: skip
-        self._structures, self._windows, self._runner, self._seed = (
-            structures,
-            windows,
-            runner,
-            seed,
-        )
+        self._structures = structures
+        self._windows = windows
+        self._runner = runner
+        self._seed = seed
         self._plain, self._own = method_for(windows, runner, seed), dict[str, Method]()
 
     def design(

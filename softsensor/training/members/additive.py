@@ -33,10 +33,8 @@ class Additive:
         problem = fitting.posed(space, 2 * ramps[:, kept], EFFORT)
         scales = problem.space.scales(fitting.tune(self.name, problem, None))
         scales = scales._replace(linear=scales.linear * (2 / sizes[kept]) ** 2)
-        prior, clips = (
-            fitting.prior(scales, np.arange(len(kept)), 0),
-            np.array([low, high])[:, kept],
-        )
+        prior = fitting.prior(scales, np.arange(len(kept)), 0)
+        clips = np.array([low, high])[:, kept]
         return Member(self.name, feature[kept], None, transform, prior, clips=clips)
 
 

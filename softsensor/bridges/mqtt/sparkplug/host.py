@@ -92,8 +92,8 @@ class Host:
             age = now - (metric.t or payload.timestamp / 1000 or now)
             # A birth has the time of the last change, however long ago. Other news should be new.
             late = kind.endswith("DATA") and abs(age) > self._config.edge_timeout
-            if not metric.historical:
-                readings |= {n: BAD if late else self._until_stale(n, metric, age) for n in names}
+            for name in () if metric.historical else names:
+                readings[name] = BAD if late else self._until_stale(name, metric, age)
             if late and not metric.historical:
                 self._complain(node, "metric_late", f"{metric.name} is stamped {age:.0f} s ago")
             if (late or metric.historical) and metric.t and age > -CLOCK_SECONDS:
@@ -108,7 +108,8 @@ class Host:
             self._complain(node, "metric_unknown", f"{owner} has no metric {some(missing)}")
 
     def _until_stale(self, name: str, metric: Metric, age: float) -> Reading:
-        patience = self._config.tags[name].stale_after or math.inf
+        if not (patience := self._config.tags[name].stale_after):
+            return metric.reading
         return metric.reading._replace(expires=time.monotonic() + patience - max(age, 0))
 
     def _complain(self, node: EdgeNode, kind: str, reason: str) -> None:

@@ -98,21 +98,28 @@ class Catalog:
         for metric in metrics:
             if (name := self._name(metric, prefix)) not in self.types:
                 continue
-            word = quality.worst([parent.reading.quality, *_qualities(metric.properties)])
-            t = metric.timestamp / 1000 if metric.timestamp else parent.t
-            found = Metric(name, Reading(None, word), t, metric.is_historical or parent.historical)
-            if members := self._members[name]:
-                if word == "bad" or metric.is_null:
-                    yield from (found._replace(name=each, reading=BAD) for each in members)
-                else:
-                    yield from self.read(metric.template_value.metrics, found)
+            word = parent.reading.quality
+            if metric.HasField("properties"):
+                word = quality.worst([word, *_qualities(metric.properties)])
+            t, historical = (
+                metric.timestamp / 1000 or parent.t,
+                metric.is_historical or parent.historical,
+            )
+            if not (members := self._members[name]):
+                reading = _reading(metric, metric.datatype or self.types[name], word)
+                yield Metric(name, reading, t, historical)
+            elif word == "bad" or metric.is_null:
+                yield from (Metric(each, BAD, t, historical) for each in members)
             else:
-                datatype = metric.datatype or self.types[name]
-                yield found._replace(reading=_reading(metric, datatype, word))
+                instance = Metric(name, Reading(None, word), t, historical)
+                yield from self.read(metric.template_value.metrics, instance)
 
 
 def _first(message: Any, fields: Iterable[str]) -> Any:
-    return next((getattr(message, each) for each in fields if message.HasField(each)), None)
+    for field in fields:
+        if message.HasField(field):
+            return getattr(message, field)
+    return None
 
 
 def _reading(metric: Any, datatype: int, word: str) -> Reading:
