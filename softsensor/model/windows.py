@@ -74,25 +74,21 @@ class WindowBuffer:
         self._windows, self._max_gap, self._memory = windows, max_gap, memory
         self._held, self._imputed_until = np.zeros((2, len(memory))), np.array([-np.inf])
         self.count = 0  # of knots
-        self._keep(np.empty(0), np.empty((2, len(memory), 0)))
+        self._keep(np.empty(0), np.empty((len(memory), 0)), np.empty((len(memory), 0)))
 
-    def _keep(self, times: Array, sums: Array) -> None:
-        self._times, self._sums, reach = times, sums, self._windows.reach
+    def _keep(self, times: Array, sums: Array, errors: Array) -> None:
+        """`errors` has no columns while nothing within reach is imputed. That halves the memory."""
+        self._times, self._sums, self._errors = times, sums, errors
+        shared = times, sums, errors, self._imputed_until, self._windows.reach
         # The first arguments of `integrate` and of `features`.
-        self.writing = (
-            times,
-            sums,
-            self._held,
-            self._imputed_until,
-            reach,
-            self._max_gap,
-            self._memory,
-        )
-        self.reading = times, sums, self._imputed_until, reach, *self._windows.plan
+        self.writing = *shared, self._max_gap, self._held, self._memory
+        self.reading = *shared, *self._windows.plan
 
     def extend(self, times: Array, values: Array, imputation_std: Array) -> None:
         self.reserve(len(times))
-        self.count = integrate(*self.writing, self.count, times, values, imputation_std)
+        while (count := integrate(*self.writing, self.count, times, values, imputation_std)) < 0:
+            self._keep(self._times, self._sums, np.zeros(self._sums.shape))
+        self.count = count
 
     def features(self, at: Array, values: Array, imputation_std: Array) -> tuple[Array, Array]:
         """At rising times within the last block, given the tags at each: the features, and their
@@ -101,30 +97,46 @@ class WindowBuffer:
         return x.T, stds.T
 
     def reserve(self, rows: int) -> None:
-        if self.count + rows + 1 < len(self._times):
-            return
-        times, sums = self._times[: self.count], self._sums[..., : self.count]
-        if self.count:
-            first = max(np.searchsorted(times, times[-1] - self._windows.reach) - 1, 0)
-            times, sums = times[first:], sums[..., first:]
-            if len(times) > MAX_KNOTS:
-                kept = np.r_[: len(times) - 1 : 2, -1]
-                times, sums = times[kept], sums[..., kept]
-        count = self.count = len(times)
+        if self.count + rows + 1 >= len(self._times):
+            self.compact(rows)
+
+    def compact(self, rows: int = 0) -> None:
+        """Keep only what the next frames need, with room for this many."""
+        times, end = self._times[: self.count], self.count
+        start = times[-1] - self._windows.reach if end else -np.inf
+        first, imputed = max(int(times.searchsorted(start)) - 1, 0), start <= self._imputed_until[0]
+        chosen = (
+            np.r_[first : end - 1 : 2, end - 1] if end - first > MAX_KNOTS else slice(first, end)
+        )
+        count = self.count = len(times := times[chosen])
         spare = count // 8 + min(4 * rows, 4 * count, 8192)
         # An odd count of cache lines, so that the tags do not compete for the same ones.
         size = (count + rows + spare + 48) // 16 * 16 + 8
-        self._keep(np.empty(size), np.empty((*sums.shape[:2], size)))
-        self._times[:count], self._sums[..., 0] = times, 0
-        # Only differences count, so rebasing keeps the sums small over years of running.
-        np.subtract(sums, sums[..., :1], out=self._sums[..., :count])
+
+        def rebased(sums: Array) -> Array:
+            """Only differences count, so this keeps the sums small over years of running."""
+            old, new = sums[:, chosen], np.empty((len(sums), size))
+            new[:, 0] = 0
+            np.subtract(old, old[:, :1], out=new[:, :count])
+            return new
+
+        errors = rebased(self._errors) if imputed else np.empty((len(self._errors), 0))
+        self._keep(np.empty(size), rebased(self._sums), errors)
+        self._times[:count] = times
 
 
 @in_place
 def integrate(
-    knots: Array, sums: Array, held: Array, imputed_until: Array, reach: float, max_gap: float,
-    memory: Array, count: int, times: Array, values: Array, imputation_std: Array,
+    knots: Array, sums: Array, errors: Array, imputed_until: Array, reach: float, max_gap: float,
+    held: Array, memory: Array, count: int, times: Array, values: Array, imputation_std: Array,
 ) -> int:  # fmt: skip
+    """Returns the count of knots. If `errors` lacks room it does nothing, and returns -1."""
+    for i in range(0 if errors.shape[1] else len(times)):
+        lacks = times[i] - (times[i - 1] if i else knots[count - 1]) > max_gap
+        for j in range(len(memory)):
+            lacks |= imputation_std[i, j] > 0
+        if lacks:
+            return -1
     for i in range(len(times)):
         if count == 0:
             knots[0], count = times[i] - reach - 2 * max_gap, 1
@@ -137,8 +149,9 @@ def integrate(
             imputed += held[1, j] + imputation_std[i, j]
         if elapsed > 0:
             for j in range(len(memory)):
-                sums[0, j, count] = sums[0, j, count - 1] + elapsed * held[0, j]
-                sums[1, j, count] = sums[1, j, count - 1] + elapsed * held[1, j]
+                sums[j, count] = sums[j, count - 1] + elapsed * held[0, j]
+            for j in range(len(memory) if errors.shape[1] else 0):
+                errors[j, count] = errors[j, count - 1] + elapsed * held[1, j]
             knots[count] = times[i]
             count += 1
         for j in range(len(memory)):
@@ -150,17 +163,18 @@ def integrate(
 
 @compiled
 def features(
-    knots: Array, sums: Array, imputed_until: Array, reach: float,
+    knots: Array, sums: Array, errors: Array, imputed_until: Array, reach: float,
     lags: Array, tag: Indices, near: Indices, far: Indices, inverse: Array,
     count: int, at: Array, values: Array, imputation_std: Array,
 ) -> tuple[Array, Array]:  # fmt: skip
     """Each is (features, rows), with rows innermost, which is how the model reads them."""
     below, shares, steady = _locate(knots, count, at, lags)
     x = np.empty((len(tag), len(at)))
-    _means(sums[0], values, below, shares, steady, tag, near, far, inverse, x)
-    stds = np.empty((len(tag), 0 if at[0] - reach > imputed_until[0] else len(at)))
-    if stds.shape[1]:
-        _means(sums[1], imputation_std, below, shares, steady, tag, near, far, inverse, stds)
+    _means(sums, values, below, shares, steady, tag, near, far, inverse, x)
+    imputed = errors.shape[1] > 0 and at[0] - reach <= imputed_until[0]
+    stds = np.empty((len(tag), len(at) if imputed else 0))
+    if imputed:
+        _means(errors, imputation_std, below, shares, steady, tag, near, far, inverse, stds)
     return x, stds
 
 

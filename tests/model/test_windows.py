@@ -42,3 +42,16 @@ def test_only_windows_that_reach_into_an_outage_are_doubted():
     _, buffer = features(times, np.ones((110, 2)))
     feature_stds = buffer.features(times[-1:], *np.zeros((2, 1, 2)))[1][0]
     assert feature_stds == pytest.approx([0, 0, 0, 1], abs=1e-3)
+
+
+@given(st.sets(st.integers(0, 999), max_size=3), st.sets(st.integers(1, 999), max_size=2))
+def test_errors_that_follow_a_long_sound_spell_are_the_same_frame_by_frame(faults, outages):
+    rows = np.arange(1000)
+    times, values = rows + 500.0 * np.isin(rows, [*outages]).cumsum(), np.ones((1000, 2))
+    stds = np.outer(np.isin(rows, [*faults]), [0.5, 0])
+    whole, single = (WindowBuffer(WINDOWS, 10.0, np.full(2, 50.0)) for _ in range(2))
+    whole.extend(times, values, stds)
+    for row, expected in enumerate(whole.features(times, values, stds)[1]):
+        frame = [part[row : row + 1] for part in (times, values, stds)]
+        single.extend(*frame)
+        assert single.features(*frame)[1].sum(axis=0) == pytest.approx(expected, abs=1e-9)

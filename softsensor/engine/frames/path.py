@@ -25,7 +25,7 @@ def take_in(
     times: Array, values: Array, marks: Codes, seen: Array, faults: Codes, states: Any,
 ) -> tuple[int, int, int]:  # fmt: skip
     """Fills in `seen` with values and imputation errors, `faults`, and `states` with which rows are
-    stopped and which are warming up. Returns what `scan` does, and the buffer's count of knots."""
+    stopped and which are warming up. Returns what `scan` and `integrate` do."""
     rows, stuck = scan(*screen, watched, times, values, marks, seen[0], seen[1], faults, states[0])
     follow(clock, buffer[5], buffer[4], times[:rows], states[0], states[1])
     return rows, stuck, integrate(*buffer, knots, times[:rows], seen[0], seen[1])

@@ -107,12 +107,16 @@ class Stream:
         seen, faults = np.empty((2, rows, tags)), np.empty((rows, tags), np.uint8)
         states, last = np.empty((2, rows), np.bool_), grader.clock[0] if self._resume_from else 0
         buffer.reserve(rows)
-        rows, stuck, buffer.count = take_in(
+        rows, stuck, knots = take_in(
             self.screen.parts, buffer.writing, grader.clock, watched, buffer.count,
             times, values, marks, seen, faults, states,
         )  # fmt: skip
         if stuck >= 0:
             times, faults = times[:rows], faults[:rows]
+        if knots < 0:
+            buffer.extend(times, seen[0], seen[1])
+        else:
+            buffer.count = knots
         if self._resume_from:
             self._resume(last, times[:1], seen[0, :1], seen[1, :1])
         numbers, flags = np.empty((rows, 3, outputs)), np.empty((rows, outputs), np.uint16)
@@ -132,6 +136,7 @@ class Stream:
         bundle = self._bundle
         self.record(Frames(bundle.tail_times, bundle.tags.names, bundle.tail_values).block())
         self.screen.expect_all()
+        self._buffer.compact()
 
     def refill(self, clock: float) -> None:
         """Rebuild the windows from the history, after a restart or a change to it."""
@@ -139,6 +144,7 @@ class Stream:
         rows = self.history.rows(clock - self._bundle.windows.reach, clock)
         if len(rows := rows[rows["time"] <= clock]):
             self._buffer.extend(*inputs(rows))
+            self._buffer.compact()
 
     def rewind(self, time: float) -> None:
         self.screen.rewind(time)

@@ -20,6 +20,7 @@ DISTANCE_FEATURES, DISTANCE_SHARE = 32, 0.995
 OUTLYING = 3.5  # left-out deviations beyond which a lab counts less in tuning
 OUTLIER_ROUNDS = 3
 MILD = 4.0  # times the usual noise variance
+LOST_VARIANCE = 0.1  # of the noise's: the prior variance that leaving out units may cost
 
 
 @dataclass(frozen=True)
@@ -75,15 +76,42 @@ def _layer(fitting: Fitting, seen: View, transform: OutputTransform, scales: Sca
     inputs = np.sort(order[: min(needed + 1, DISTANCE_FEATURES)])
     (columns, mixing), roots, x = seen.select(inputs), np.sqrt(scales.distance[inputs]), samples.x
     live = runner.live_centres(x, columns, np.ones(len(columns)))
+    scaled, hyper = x[:, columns] @ mixing * roots, scales.hyper
     centres = runner.select(
-        x[:, columns] @ mixing * roots,
+        scaled,
         transform.forward(samples.values)[:, None],
         min(runner.options.units, len(samples)),
         rng,
         None if live is None else live @ mixing * roots,
     )
+    allowed = LOST_VARIANCE * hyper.noise / (hyper.rbf * (1 + hyper.rbf_drift))
+    centres = centres[needed_units(centres, scaled, allowed, -(-runner.options.units // 2))]
+    widths, whitener = np.ones(len(centres)), _whitener(centres)
+    return Layer(columns, roots, centres, widths, whitener=whitener, mixing=mixing)
+
+
+def needed_units(centres: Array, x: Array, allowed: float, fewest: int) -> np.ndarray:
+    """Add the unit that explains most of the layer's variance at these rows, until the rest have
+    only the `allowed` share of the kernel's. Every unit costs time and memory for years."""
+    whitener = _whitener(centres)
+    hidden = _gaussians(x, centres) @ whitener
+    moments, directions = hidden.T @ hidden / len(x), np.linalg.inv(whitener)
+    left, kept = np.trace(moments), list[int]()
+    while len(kept) < len(centres) and (left > allowed or len(kept) < fewest):
+        sizes = (directions**2).sum(axis=0) + 1e-12
+        gains = ((moments @ directions) * directions).sum(axis=0) / sizes
+        gains[kept] = -1
+        kept.append(best := int(gains.argmax()))
+        own, left = directions[:, best], left - gains[best]
+        directions = directions - np.outer(own, own @ directions / sizes[best])
+    return np.sort(kept)
+
+
+def _gaussians(x: Array, centres: Array) -> Array:
+    return np.exp(-0.5 * cdist(x, centres, "sqeuclidean"))
+
+
+def _whitener(centres: Array) -> Array:
     identity = np.eye(len(centres))
-    gram = np.exp(-0.5 * cdist(centres, centres, "sqeuclidean"))
-    root = cholesky(gram + 1e-6 * identity, lower=True)
-    whitener = solve_triangular(root, identity, lower=True).T.copy()
-    return Layer(columns, roots, centres, np.ones(len(centres)), whitener=whitener, mixing=mixing)
+    root = cholesky(_gaussians(centres, centres) + 1e-6 * identity, lower=True)
+    return solve_triangular(root, identity, lower=True).T.copy()
