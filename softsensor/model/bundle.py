@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from softsensor.definition.schema import Definition
 from softsensor.errors import BundleError
@@ -51,6 +54,12 @@ class Bundle:
             raise ValueError("the parts of the bundle do not fit together")
         if self.tail_values.shape != (len(self.tail_times), len(self.tags)):
             raise ValueError("the bundle's last frames do not fit its tags")
+        # Outputs that are analysed from the same samples need only one copy of their features.
+        for one, other in pairwise(self.memory):
+            if np.array_equal(one.times, other.times) and np.array_equal(
+                one.features, other.features
+            ):
+                vars(other)["features"] = one.features
 
     @property
     def output_names(self) -> tuple[str, ...]:
