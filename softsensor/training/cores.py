@@ -63,7 +63,7 @@ class Cores:
             except Empty:
                 task = None
             if task:
-                with on_one_core() if self._helpers and len(arguments) > 1 else nullcontext():
+                with on_one_core() if self._helpers else nullcontext():
                     task[2]([function(*task[1])])
             index, answer = answers.get()
             results[index] = answer[0] if answer else function(*arguments[index])

@@ -11,7 +11,7 @@ from softsensor.model.composite import Composite
 from softsensor.model.tags import Tags
 from softsensor.model.windows import Indices, Windows
 from softsensor.tables import Array, Frames
-from softsensor.training.cores import Cores
+from softsensor.threads import side_by_side
 from softsensor.training.matching import match
 
 BANK = np.array([0, 1, 2, 4, 7, 12, 20, 32])  # edges, in units that stretch to fit the plant
@@ -41,30 +41,23 @@ class Target(NamedTuple):
     sample_window: float = 0.0
 
 
-def choose_windows(
-    frames: Frames, tags: Tags, labs: list[Target], reach: float | None, cores: Cores | None = None
-) -> Windows:
+def choose_windows(frames: Frames, tags: Tags, labs: list[Target], reach: float | None) -> Windows:
     """A reach of 0 means no dynamics. The grade has only its current value."""
     inputs = np.unique(np.concatenate([each.inputs for each in labs]))
     rows = [(tag, 0.0, 0.0) for tag in inputs.tolist()]
-    rows += [] if reach == 0 else _past_windows(frames, tags, inputs, labs, reach, cores or Cores())
+    rows += [] if reach == 0 else _past_windows(frames, tags, inputs, labs, reach)
     rows += [(tags.columns[tags.grade], 0.0, 0.0)] if tags.grade else []
     tag, near, far = np.array(list(dict.fromkeys(rows))).T.copy()
     return Windows(tag.astype(np.int64), near, far)
 
 
 def _past_windows(
-    frames: Frames,
-    tags: Tags,
-    inputs: Indices,
-    labs: list[Target],
-    reach: float | None,
-    cores: Cores,
+    frames: Frames, tags: Tags, inputs: Indices, labs: list[Target], reach: float | None
 ) -> list[tuple[int, float, float]]:
     period = tags.period
     usual = max(96 * period, 5400, min(6 * 3600, 1500 * period))
     longest = reach or max(min(usual, (frames.times[-1] - frames.times[0]) / 8), BANK[-1] * period)
-    picks = _search(frames, tags, inputs, labs, longest, cores)
+    picks = _search(frames, tags, inputs, labs, longest)
     interval = min(float(np.median(np.diff(each.times))) for each in labs)
     wanted = max(
         [min(interval, float(np.median(tags.column("memory")[inputs])))]
@@ -89,7 +82,7 @@ def window_groups(windows: Windows) -> tuple[Indices, np.ndarray]:
 
 
 def _search(
-    frames: Frames, tags: Tags, inputs: Indices, labs: list[Target], longest: float, cores: Cores
+    frames: Frames, tags: Tags, inputs: Indices, labs: list[Target], longest: float
 ) -> list[Pick]:
     most = max(SEARCH_NUMBERS // (SEARCH_LABS * len(inputs)), BANK[-1])
     step = tags.period * np.ceil(longest / tags.period / most)
@@ -110,7 +103,9 @@ def _search(
         sums = np.zeros((*x.shape[:2], len(far) + 1), np.float32)
         np.cumsum(x - x.mean(axis=0), axis=2, out=sums[:, :, 1:])
         tasks = [(sums, inputs.searchsorted(y.inputs), y.values[bins.found]) for y in alike]
-        for (_, _, own, _), found in zip(alike, cores.map(_pursue, tasks), strict=True):
+        for (_, _, own, _), found in zip(
+            alike, side_by_side(lambda task: _pursue(*task), tasks), strict=True
+        ):
             picks += [Pick(int(own[tag]), near[a], far[b - 1], share) for tag, a, b, share in found]
     return picks
 

@@ -76,7 +76,7 @@ def train(
         warnings += plan.warnings
         progress(0.05, "Finding dead times")
         targets = [_target(plan, name, each, tags, unused) for name, each in by_output.items()]
-        windows = choose_windows(frames, tags, targets, options.reach, cores)
+        windows = choose_windows(frames, tags, targets, options.reach)
         structures = {name: plan.structure(name, tags, windows, frames) for name in by_output}
         sets = match_all(frames, tags, windows, by_output, structures, warnings)
         structures = {
