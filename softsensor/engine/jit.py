@@ -10,10 +10,11 @@ from softsensor.tables import Frames
 def warm_up_jit(bundle: Bundle) -> None:
     """Take a throwaway sensor through frames, a late frame and a lab."""
     sensor, tags = SensorEngine("warm-up", bundle), bundle.tags
-    frames = Frames(
-        tags.period * np.arange(2.0), tags.names, np.tile(tags.column("offset"), (2, 1))
-    )
+    times = tags.period * np.arange(2.0)
+    frames = Frames(times, tags.names, np.tile(tags.column("offset"), (2, 1)))
     for _ in range(2):
-        sensor.frames(frames.block())
+        for published in sensor.frames(frames.block()).predictions:
+            published.turning_points()
+    sensor.stream.values_at(sensor.clock)
     for model, labs in zip(bundle.outputs, bundle.memory, strict=True):
         model.learn(labs[-1:])

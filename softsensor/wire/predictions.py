@@ -12,7 +12,6 @@ from softsensor.tables import Array
 from softsensor.wire.template import Template
 
 Verdicts = tuple[dict[str, str], dict[str, list[str]]]
-TEMPLATE_ROWS = 8  # fewer are quicker to write one at a time
 MOST_FORMS = 128
 
 
@@ -75,16 +74,15 @@ class PredictionWriter:
         count = len(rows.times)
         if count == 1:
             return [self._row(rows, 0)]
-        messages: list[bytes] = []
+        parts = [rows.times[:, None], rows.numbers.reshape(count, -1)]
+        parts += [] if rows.off_spec is None else [rows.off_spec[:, self._places]]
+        table, messages = np.concatenate(parts, axis=1), list[bytes]()
+        has_nulls = math.isnan(table.sum())
         for first, end in pairwise(sorted({0, *rows.turning_points(), count})):
-            numbers = rows.numbers[first:end].reshape(end - first, -1)
-            if rows.off_spec is not None:
-                numbers = np.hstack([numbers, rows.off_spec[first:end, self._places]])
-            if end - first < TEMPLATE_ROWS or np.isnan(numbers).any():
+            if has_nulls and np.isnan(table[first:end]).any():
                 messages += [self._row(rows, row) for row in range(first, end)]
             else:
-                table = np.concatenate([rows.times[first:end, None], numbers], axis=1)
-                messages += self._form(rows, first)[1].fill(table)
+                messages += self._form(rows, first)[1].fill(table[first:end])
         return messages
 
     def _row(self, rows: Rows, row: int) -> bytes:

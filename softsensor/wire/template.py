@@ -8,6 +8,7 @@ import numpy as np
 from softsensor.tables import Array
 
 (NO_ZERO_BYTE,) = struct.unpack("d", b"\x11" * 8)
+FEWEST_AT_ONCE = 12  # fewer are quicker to write one at a time
 
 
 class Template:
@@ -38,6 +39,8 @@ class Template:
 
     def fill(self, numbers: Array) -> list[bytes]:
         """A message for each row."""
+        if len(numbers) < FEWEST_AT_ONCE:
+            return [*map(self.one, numbers.tolist())]
         messages = self._blank[None].repeat(len(numbers), axis=0)
         messages.view(self._record)[:] = numbers.view(self._row)
         return messages.view(f"V{len(self._blank)}")[:, 0].tolist()
