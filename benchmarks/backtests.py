@@ -24,7 +24,7 @@ def measure() -> dict[str, float]:
             call += ["--out", Path(folder) / "predictions.csv"]
             for module in seconds:
                 began = time.perf_counter()
-                # The study is quickest on one thread, and we use no more.
+                # The study is quickest with BLAS on one thread, as ours always is.
                 env = os.environ | {"OMP_NUM_THREADS": "1"}
                 subprocess.run(
                     [sys.executable, "-m", module, *call], check=True, capture_output=True, env=env

@@ -42,7 +42,7 @@ def runtime(tags, outputs=1):
     with tempfile.TemporaryDirectory() as name:
         trained(tags, outputs).save((folder := Path(name)) / "plant.bundle")
         sensor = {"bundle": "plant.bundle", "retrain": False, "max_gap": "1m"}
-        sensor["no_data_after"] = "1h"
+        sensor |= {"no_data_after": "1h", "labs_overdue_after": "100d"}
         with Live(write_toml(folder / "plant.toml", sensors={"plant": sensor}), folder) as live:
             live.subscription.close()
             yield live, folder

@@ -1,5 +1,6 @@
 """Time for definitions, cross-checks, backfill, explain, review and Sparkplug, as each grows."""
 
+import gc
 import time
 from contextlib import closing
 
@@ -111,6 +112,7 @@ def sparkplug(folder, metrics):
     broker = {"host": "localhost", "client_id": "benchmark"}
     config = MqttConfig.check({"broker": broker, "tags": tags, "state": folder})
     warnings, messages = [], []
+    gc.set_threshold(100_000)  # as the command does
     host = Host(config, HeldTags(config.tags), print, lambda *why, **_: warnings.append(why))
     for number in range(201):
         payload = Payload(seq=number, timestamp=int(1000 * time.time()))

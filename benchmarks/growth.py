@@ -3,12 +3,14 @@
 Each job runs in a process of its own, after a small run that loads the compiled code.
 """
 
-import multiprocessing
+import json
 import resource
+import subprocess
+import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 
 from benchmarks.synthetic import history
@@ -94,29 +96,36 @@ JOBS = [
 ]
 
 
-def _timed(job, size):
+def _timed(module, job, what, size):
     replaying(None, 5)()
     with tempfile.TemporaryDirectory() as folder:
-        work = job(Path(folder), **size)
+        work = getattr(import_module(module), job)(Path(folder), **{what: json.loads(size)})
         began = time.perf_counter()
         work()
         return time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
 
 
+def _apart(job, what, size):
+    """Not in a pool, whose workers softsensor keeps to one core each."""
+    call = [sys.executable, "-m", __name__, job.__module__, job.__name__, what, str(size)]
+    return json.loads(subprocess.check_output(call).splitlines()[-1])
+
+
 def timed_table(jobs):
-    rows, worst, spawn = [], 0.0, multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
-        for name, job, what, sizes in jobs:
-            found = {n: pool.submit(_timed, job, {what: n}).result() for n in sizes}
-            times, peaks = zip(*found.values(), strict=True)
-            forms = (sizes, ","), (times, ".3g"), (peaks, "")
-            rows.append([name, what, *(" / ".join(f"{x:{f}}" for x in each) for each, f in forms)])
-            worst = max(
-                [worst, *(found[10 * n][0] / found[n][0] for n in sizes if 10 * n in found)]
-            )
+    rows, worst = [], 0.0
+    for name, job, what, sizes in jobs:
+        found = {n: _apart(job, what, n) for n in sizes}
+        times, peaks = zip(*found.values(), strict=True)
+        forms = (sizes, ","), (times, ".3g"), (peaks, "")
+        rows.append([name, what, *(" / ".join(f"{x:{f}}" for x in each) for each, f in forms)])
+        worst = max([worst, *(found[10 * n][0] / found[n][0] for n in sizes if 10 * n in found)])
     print_table(("job", "growing", "sizes", "seconds", "peak MB of the process"), rows)
     return {"worst time for ten times the size": worst}
 
 
 def measure() -> dict[str, float]:
     return timed_table(JOBS)
+
+
+if __name__ == "__main__":
+    print(json.dumps(_timed(*sys.argv[1:])))

@@ -81,7 +81,7 @@ _MODEL_OPTIONS = {
     "optimizer": click.option("--optimizer", metavar="NAME", help="Optimizer [lbfgs]."),
     "optimizer_options": _strategy_option("--optimizer-option", "optimizer_options", "optimizer"),
     "seed": click.option("--seed", type=int, help="Seed of all random choices [0]."),
-    "units": click.option("--units", type=int, help="Units in a hidden layer."),
+    "units": click.option("--units", type=int, help="Units in a hidden layer, at most."),
     "budget": click.option("--budget", type=int, help="Points that each search may score."),
     "reach": click.option("--reach", type=DURATION, help="Longest dead time to look for."),
     "running": click.option(
