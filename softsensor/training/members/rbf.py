@@ -20,6 +20,7 @@ DISTANCE_FEATURES, DISTANCE_SHARE = 32, 0.995
 OUTLYING = 3.5  # left-out deviations beyond which a lab counts less in tuning
 OUTLIER_ROUNDS = 3
 MILD = 4.0  # times the usual noise variance
+FEWEST_UNITS = 32  # kept in any case, for a plant that moves on from its training
 LOST_VARIANCE = 0.1  # of the noise's: the prior variance that leaving out units may cost
 
 
@@ -85,7 +86,8 @@ def _layer(fitting: Fitting, seen: View, transform: OutputTransform, scales: Sca
         None if live is None else live @ mixing * roots,
     )
     allowed = LOST_VARIANCE * hyper.noise / (hyper.rbf * (1 + hyper.rbf_drift))
-    centres = centres[needed_units(centres, scaled, allowed, -(-runner.options.units // 2))]
+    fewest = max(FEWEST_UNITS, runner.options.units // 2)
+    centres = centres[needed_units(centres, scaled, allowed, fewest)]
     widths, whitener = np.ones(len(centres)), _whitener(centres)
     return Layer(columns, roots, centres, widths, whitener=whitener, mixing=mixing)
 
